@@ -1,0 +1,5 @@
+"""`photic acs`."""
+
+from photic.cli.console import command_group
+
+app = command_group("The ac-s absorption and attenuation meter.")

@@ -1,0 +1,1 @@
+"""Configuration, supervision, storage, publishing and control. Knows no instrument by name."""

@@ -1,0 +1,1 @@
+"""Device protocols, over shared serial, VISA and network transports."""

@@ -1,0 +1,22 @@
+"""The one way that Photic compiles a kernel."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, overload
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@overload
+def kernel(function: Function, /) -> Function: ...
+@overload
+def kernel(**options: Any) -> Callable[[Function], Function]: ...
+def kernel(function: Any = None, /, **options: Any) -> Any:
+    """`numba.njit`: cached, releasing the GIL, and dividing by zero as NumPy does.
+
+    The cache misses edits to callees in other files, so keep a kernel's callees beside it.
+    Kernels are serial: numba's threading layers abort when two threads enter them.
+    """
+    compiler = numba.njit(**{"cache": True, "nogil": True, "error_model": "numpy", **options})
+    return compiler if function is None else compiler(function)

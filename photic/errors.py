@@ -1,0 +1,35 @@
+"""Errors meant for people: one or two lines that name the file, the place and the remedy."""
+
+import importlib
+from types import ModuleType
+
+
+class PhoticError(Exception):
+    """A job failed for a reason that the user can mend. Commands exit with status 1."""
+
+
+class UsageError(PhoticError):
+    """The request itself is wrong. Commands exit with status 2."""
+
+
+class DeviceError(PhoticError):
+    """A device is absent, silent or answering wrongly. A station reconnects."""
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise PhoticError(
+            f"{error.name} is not installed. In Photic's folder, run: pip install '.[{extra}]'"
+        ) from error
+
+
+def describe(error: BaseException) -> str:
+    """One line for a log, a status or a terminal."""
+    if isinstance(error, PhoticError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return f"{type(error).__name__}: {error}"

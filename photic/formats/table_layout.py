@@ -1,0 +1,116 @@
+"""Find a text table's separator, header and first row of data."""
+
+import csv
+import itertools
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from photic.errors import PhoticError
+from photic.formats.spellings import MISSING_WORDS, looks_numeric
+
+MAX_COLUMNS = 20_000
+_SAMPLE_LINES = 300
+_SAMPLE_CHARACTERS = 2 << 20
+# The comma comes late, because a file with another separator may hold decimal commas.
+_SEPARATORS = ("\t", ";", "|", ",", " ")
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    names: list[str]
+    has_header: bool
+    units: list[str]
+    preamble: list[str]
+    body_line: int
+    body_offset: int
+
+
+def name_key(name: str) -> str:
+    """What is left of a column's name without letter case, spacing and punctuation."""
+    return re.sub(r"[^\w.%+]|_|(?<!\d)\.|\.(?!\d)", "", re.sub(r"(?<=\d),(?=\d)", ".", name).casefold())
+
+
+def find_layout(text: str, source: str, expect: Sequence[str], has_header: bool | None) -> Layout:
+    lines = text[:_SAMPLE_CHARACTERS].split("\n")
+    lines = lines[: min(_SAMPLE_LINES, len(lines) - (len(text) > _SAMPLE_CHARACTERS))]
+    try:
+        separator = _find_separator(lines)
+        rows = [_split(line, separator) for line in lines]
+    except csv.Error as error:
+        raise PhoticError(f"{source} is not a table: {error}.") from error
+    filled = [number for number, row in enumerate(rows) if row and not _is_comment(lines[number], row)]
+    if not filled:
+        raise PhoticError(f"{source} holds no table.")
+    top = _find_expected(rows, expect)
+    if top is None:
+        top = _find_first_full_row(rows, filled)
+    if len(rows[top]) > MAX_COLUMNS:
+        raise PhoticError(f"{source} has {len(rows[top])} columns; the limit is {MAX_COLUMNS}.")
+    if has_header is None:
+        has_header = not all(looks_numeric(cell) for cell in rows[top])
+    below = [number for number in filled if number > top]
+    names, units, body_line = [str(n + 1) for n in range(len(rows[top]))], [], top
+    if has_header:
+        names, body_line = [rows[top][0].lstrip("# "), *rows[top][1:]], top + 1
+        if len(below) > 1 and _is_units_row(rows[below[0]], rows[below[1]]):
+            units, body_line = rows[below[0]], below[0] + 1
+    offset = sum(len(line) + 1 for line in lines[:body_line])
+    return Layout(separator, names, has_header, units, lines[:top], body_line, offset)
+
+
+def _split(line: str, separator: str) -> list[str]:
+    """A line's cells, without the empty ones that spreadsheets pad it with."""
+    if separator == " ":
+        line = line.strip().replace("\t", " ")
+    cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _is_comment(line: str, row: list[str]) -> bool:
+    return line.startswith("#") and len(row) == 1
+
+
+def _find_separator(lines: list[str]) -> str:
+    body = [line for line in lines if line.strip(" \t;,|") and not line.startswith("#")]
+    body = body[len(body) // 2 :][-20:]
+    for separator in _SEPARATORS:
+        unquoted = (re.sub(r'"[^"]*"', "x", line.strip(" ")) for line in body)
+        if sum(separator in line for line in unquoted) <= len(body) / 2:
+            continue
+        if separator == " " and not any(all(map(looks_numeric, line.split()[1:])) for line in body):
+            break  # One column of text with spaces in it.
+        return separator
+    return ","
+
+
+def _find_expected(rows: list[list[str]], expect: Sequence[str]) -> int | None:
+    wanted = {name_key(name) for name in expect}
+    hits = [len(wanted.intersection(map(name_key, row))) for row in rows] if wanted else [0]
+    return hits.index(max(hits)) if max(hits) else None
+
+
+def _find_first_full_row(rows: list[list[str]], filled: list[int]) -> int:
+    """Titles and notes above a table are narrower than it, or set off from it by an empty row."""
+    usual_width = Counter(len(rows[number]) for number in filled[len(filled) // 2 :]).most_common(1)[0][0]
+    full = [n for n in filled if len(rows[n]) >= usual_width and 2 * sum(map(bool, rows[n])) >= usual_width]
+    for above, below in itertools.pairwise(full[:12]):
+        if all(map(looks_numeric, rows[above])):
+            break
+        is_set_off = not all(rows[above + 1 : below])
+        is_wider = len(rows[below]) > len(rows[above])
+        is_all_names = not any(looks_numeric(cell) for cell in rows[below])
+        has_numbers_after = any(looks_numeric(cell) for row in rows[below + 1 : below + 4] for cell in row)
+        if (is_set_off or is_wider) and is_all_names and has_numbers_after:
+            return below
+    return (full or filled)[0]
+
+
+def _is_units_row(row: list[str], next_row: list[str]) -> bool:
+    above_numbers = [cell for cell, below in zip(row, next_row, strict=False) if looks_numeric(below)]
+    has_word = any(cell.lower() not in MISSING_WORDS and not cell.startswith("<") for cell in above_numbers)
+    return has_word and not any(looks_numeric(cell) for cell in row)

@@ -1,0 +1,188 @@
+"""The one reader of users' tables, as spreadsheets, loggers and people save them."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from photic.errors import PhoticError
+from photic.formats import spellings
+from photic.formats.csv_output import FORMULA_START
+from photic.formats.table_layout import find_layout, name_key
+
+MAX_TABLE_BYTES = 4 << 30
+_LINE = "\0line"
+
+
+def read_text(path: Path, max_bytes: int = MAX_TABLE_BYTES) -> str:
+    """Any user's text file. A byte that is not UTF-8 becomes U+FFFD, which no number contains."""
+    if path.stat().st_size > max_bytes:
+        raise PhoticError(f"{path} is larger than the limit of {max_bytes / 2**20:g} MiB for such a file.")
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    if "\0" in text[:4096]:
+        raise PhoticError(f"{path} is not UTF-8 text. If it is a spreadsheet, save it as 'CSV UTF-8'.")
+    return text
+
+
+def read_table(
+    path: Path | str, *, expect: Sequence[str] = (), has_header: bool | None = None
+) -> "TextTable":
+    """Read a delimited table. The first row that holds a name in `expect`, if any, is the header.
+
+    With `has_header` left open, a first row of nothing but numbers is data, and the columns
+    are named "1", "2" and so on.
+    """
+    return parse_table(read_text(Path(path)), str(path), expect=expect, has_header=has_header)
+
+
+def parse_table(
+    text: str, source: str, *, expect: Sequence[str] = (), has_header: bool | None = None, first_line: int = 1
+) -> "TextTable":
+    """As `read_table`, for a table within another format, which starts at `first_line` of `source`."""
+    layout = find_layout(text, source, expect, has_header)
+    body = text[layout.body_offset :].encode()
+    if layout.separator == " ":
+        body = re.sub(rb"(?m)^[ \t]+", b"", re.sub(rb"[ \t]+", b" ", body))
+    width = len(layout.names)
+    # One spare column shows a row that is longer than the header.
+    keys = [str(position) for position in range(width + 1)]
+    try:
+        cells = pl.read_csv(
+            layout.separator.encode() * width + b"\n" + body,
+            has_header=False,
+            separator=layout.separator,
+            schema=dict.fromkeys(keys, pl.String),
+            truncate_ragged_lines=True,
+        ).slice(1)
+    except pl.exceptions.PolarsError as error:
+        raise PhoticError(f"{source}: a cell has an unmatched quotation mark. Mend or remove it.") from error
+    cells = cells.select(pl.all().str.strip_chars().fill_null(""))
+    cells = cells.with_row_index(_LINE, first_line + layout.body_line)
+    is_blank = pl.all_horizontal(pl.col(keys[1:]) == "") & pl.col("0").str.contains("^(#.*|\x1a?)$")
+    repeats_header = pl.all_horizontal(
+        pl.col(k) == name for k, name in zip(keys, layout.names[:4], strict=False)
+    )
+    cells = cells.filter(~is_blank & ~(repeats_header & layout.has_header))
+    if len(too_long := cells.filter(pl.col(keys[-1]) != "")):
+        raise PhoticError(
+            f"{source}, line {too_long[_LINE][0]}: more cells than the {width} columns. "
+            f"Put quotes around any value that contains '{layout.separator}'."
+        )
+    return TextTable(source, layout.names, cells, layout.preamble, layout.units, layout.separator)
+
+
+class TextTable:
+    """Cells by column name. Names match whatever their letter case, spacing or punctuation."""
+
+    def __init__(
+        self,
+        source: str,
+        names: Sequence[str],
+        cells: pl.DataFrame,
+        preamble: Sequence[str],
+        units: Sequence[str],
+        separator: str,
+    ) -> None:
+        self.source = source
+        self.preamble = list(preamble)
+        """The lines above the header."""
+        self.units = dict(zip(names, units, strict=False))
+        """By column name, if a row of units follows the header."""
+        self.lines: np.ndarray = cells[_LINE].to_numpy()
+        """Each row's line in the file, for messages."""
+        self._separator = separator
+        self._cells = cells
+        self._positions: dict[str, list[int]] = {}
+        self._all_names = [re.sub(f"^'('*{FORMULA_START})", r"\1", name) for name in names]
+        self.names = [name for name in self._all_names if name]
+        for position, name in enumerate(self._all_names):
+            self._positions.setdefault(name_key(name), []).append(position)
+
+    def __len__(self) -> int:
+        return len(self._cells)
+
+    def find(self, *aliases: str) -> str | None:
+        """The file's own spelling of the first of these names that it has."""
+        found = (alias for alias in aliases if name_key(alias) in self._positions)
+        return next((self._all_names[self._position(alias)] for alias in found), None)
+
+    def require(self, *aliases: str) -> str:
+        if (name := self.find(*aliases)) is None:
+            shown = ", ".join(self.names[:12]) + (", ..." if len(self.names) > 12 else "")
+            raise PhoticError(f"{self.source} has no column '{aliases[0]}'. Its columns are: {shown}.")
+        return name
+
+    def _position(self, name: str) -> int:
+        alike = self._positions.get(name_key(name)) or self._positions[name_key(self.require(name))]
+        if len(alike) > 1:  # Such as Q beside q: only the exact spelling tells them apart.
+            alike = [position for position in alike if self._all_names[position] == name]
+        if len(alike) != 1:
+            raise PhoticError(f"{self.source} has more than one column '{name}'. Rename or remove one.")
+        return alike[0]
+
+    def _column(self, name: str) -> pl.Series:
+        return self._cells[str(self._position(name))]
+
+    def error_at(self, row: int, name: str, problem: str) -> PhoticError:
+        """An error that names a cell's line, column and value."""
+        value = self._column(name)[int(row)][:60]
+        return PhoticError(f"{self.source}, line {self.lines[row]}, column '{name}': '{value}' {problem}")
+
+    def text(self, name: str) -> np.ndarray:
+        cells = self._column(name)
+        if len(mangled := cells.str.contains("\ufffd", literal=True).arg_true()):
+            raise self.error_at(mangled[0], name, "is not UTF-8. Save the file as 'CSV UTF-8'.")
+        return cells.str.replace(f"^'('*{FORMULA_START})", "$1").to_numpy().astype(str)
+
+    def numbers(self, name: str) -> np.ndarray:
+        """A column as float64. Empty cells and the usual words for "missing" are NaN."""
+        return self.matrix([name])[:, 0]
+
+    def matrix(self, names: Sequence[str]) -> np.ndarray:
+        """Columns as float64, one row per row."""
+        columns = [self._column(name) for name in names]
+        cells = pl.concat(columns, rechunk=True) if columns else pl.Series(dtype=pl.String)
+        try:
+            values = spellings.parse_numbers(cells, self._decimal_mark)
+        except spellings.BadCell as bad:
+            raise self.error_at(bad.index % len(self), names[bad.index // len(self)], str(bad)) from None
+        return np.array(values.reshape(len(names), len(self)).T, order="C")
+
+    @cached_property
+    def _decimal_mark(self) -> str | None:
+        sample = self._cells.drop(_LINE).head(max(20, 50_000 // self._cells.width))
+        return spellings.decimal_mark(pl.concat(sample.get_columns(), rechunk=True), self._separator)
+
+    def numeric_names(self) -> list[str]:
+        """The columns in which most filled cells are numbers."""
+        return [name for name in self.names if spellings.is_mostly_numeric(self._column(name).head(200))]
+
+    def times(
+        self, name: str, clock: str | None = None, timezone: str | None = None
+    ) -> tuple[np.ndarray, bool]:
+        """Nanoseconds since 1970, and whether they are UTC. `clock` names a separate time-of-day column.
+
+        Times without a zone are in `timezone`. Without that too, they are left as local times.
+        """
+        cells = self._column(name) if clock is None else self._column(name) + " " + self._column(clock)
+        try:
+            return spellings.parse_times(cells, timezone)
+        except spellings.BadCell as bad:
+            raise self.error_at(bad.index, name, str(bad)) from None
+
+    def spectra(self, quantity: str) -> tuple[np.ndarray, np.ndarray]:
+        """Rising wavelengths in nm, and values, from columns such as `a_440`, `a440` or `a(440 nm)`.
+
+        An empty `quantity` takes the columns that are named by a wavelength alone. Both arrays
+        are empty if there is no such column.
+        """
+        pattern = re.compile(rf"{re.escape(name_key(quantity))}(\d+(?:\.\d+)?)(?:nm)?")
+        matches = [(pattern.fullmatch(name_key(name)), name) for name in self.names]
+        bands = sorted((float(match[1]), name) for match, name in matches if match)
+        wavelengths_nm = np.array([nm for nm, _ in bands])
+        if len(repeated := np.flatnonzero(np.diff(wavelengths_nm) == 0)):
+            raise PhoticError(f"{self.source} has two columns for {bands[repeated[0]][1]}. Remove one.")
+        return wavelengths_nm, self.matrix([name for _, name in bands])

@@ -1,0 +1,1 @@
+"""Each kind of instrument: its settings, sources, commands, file jobs and plots."""

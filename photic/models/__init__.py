@@ -1,0 +1,1 @@
+"""Fit, score, save, load and predict."""

@@ -1,0 +1,1 @@
+"""Journal records in, result rows out: the one path for live data, replay and files."""
