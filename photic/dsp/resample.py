@@ -1,0 +1,76 @@
+"""Linear operations on spectra, as matrices for `spectra @ matrix`. They compose by multiplication.
+
+Source wavelengths must rise. Interpolation holds the end values beyond the source's range, so
+callers check coverage themselves.
+"""
+
+import numpy as np
+
+FWHM_PER_SIGMA = 2 * np.sqrt(2 * np.log(2))
+
+
+def _bracket(source_nm: np.ndarray, target_nm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each target, the source sample below it and the fraction of the way to the next."""
+    place = np.interp(target_nm, source_nm, np.arange(len(source_nm)))
+    below = np.minimum(place.astype(int), max(len(source_nm) - 2, 0))
+    return below, place - below
+
+
+def linear_matrix(source_nm: np.ndarray, target_nm: np.ndarray) -> np.ndarray:
+    below, fraction = _bracket(source_nm, target_nm)
+    matrix = np.zeros((len(source_nm), len(below)))
+    targets = np.arange(len(below))
+    matrix[np.minimum(below + 1, len(source_nm) - 1), targets] = fraction
+    matrix[below, targets] += 1 - fraction
+    return matrix
+
+
+def spline_matrix(source_nm: np.ndarray, target_nm: np.ndarray) -> np.ndarray:
+    """Not-a-knot cubic interpolation of four samples or more, without SciPy's import time."""
+    count, steps = len(source_nm), np.diff(source_nm)
+    inner = np.arange(1, count - 1)
+    system, bends = np.zeros((count, count)), np.zeros((count, count))
+    system[inner, inner - 1], system[inner, inner + 1] = steps[:-1], steps[1:]
+    system[inner, inner] = 2 * (steps[:-1] + steps[1:])
+    system[0, :3] = steps[1], -steps[0] - steps[1], steps[0]
+    system[-1, -3:] = steps[-1], -steps[-2] - steps[-1], steps[-2]
+    bends[inner] = 6 * np.diff(np.diff(np.eye(count), axis=0) / steps[:, None], axis=0)
+    curvature = np.linalg.solve(system, bends).T
+    below, ahead = _bracket(source_nm, target_nm)
+    behind = 1 - ahead
+    bulge = curvature[:, below] * (behind**3 - behind) + curvature[:, below + 1] * (ahead**3 - ahead)
+    return linear_matrix(source_nm, target_nm) + bulge * steps[below] ** 2 / 6
+
+
+def gaussian_band_matrix(
+    source_nm: np.ndarray, centres_nm: np.ndarray, fwhm_nm: np.ndarray | float
+) -> np.ndarray:
+    """Means under Gaussian passbands, cut at 5 sigma. A band that reaches no sample is NaN.
+
+    Each sample counts for the interval that it covers, and a band that overhangs an end of the
+    source is the mean of the part that is there.
+    """
+    source_nm = np.asarray(source_nm, float)
+    sigmas = (source_nm[:, None] - np.asarray(centres_nm)) * FWHM_PER_SIGMA / np.asarray(fwhm_nm)
+    weights = np.where(np.abs(sigmas) <= 5, np.exp(-0.5 * sigmas**2), 0) * np.gradient(source_nm)[:, None]
+    with np.errstate(invalid="ignore"):
+        return weights / weights.sum(axis=0)
+
+
+def stencil_matrix(count: int, weights: np.ndarray, spacing: int = 1) -> np.ndarray:
+    """Slide `weights`, `spacing` samples apart, along `count` samples. The edges are dropped."""
+    outputs = np.arange(count - (len(weights) - 1) * spacing)
+    matrix = np.zeros((count, len(outputs)))
+    for position, weight in enumerate(weights):
+        matrix[outputs + position * spacing, outputs] = weight
+    return matrix
+
+
+def apply_matrix(spectra: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """`spectra @ matrix`, where a missing sample spoils only the outputs that it has weight in."""
+    is_missing = ~np.isfinite(spectra)
+    if not is_missing.any():
+        return spectra @ matrix
+    result = np.where(is_missing, 0, spectra) @ matrix
+    result[is_missing.astype(np.float32) @ (matrix != 0).astype(np.float32) > 0] = np.nan
+    return result
