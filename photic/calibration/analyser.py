@@ -1,0 +1,99 @@
+"""The PFSA's instrument matrix A, which turns four detector voltages into a Stokes vector."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from photic.errors import PhoticError
+from photic.formats.bundle import Bundle, check_conditions, load_bundle, save_bundle
+
+KIND = "PFSA calibration"
+MAX_CONDITION_NUMBER = 1e4
+_MAX_MATRIX_FILE_BYTES = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class AnalyserCalibration:
+    matrix: np.ndarray
+    """float64, 4 x 4: `(I, Q, U, V) = matrix @ (I1, I2, I3, I4)`, in volts above the baseline."""
+    conditions: Mapping[str, Any] = field(default_factory=dict)
+    """What it holds for, such as `detector_gains`. A bare matrix has none."""
+    simulated: bool = False
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """When and how it was made, and its errors."""
+    measurements: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """The readings that it was fitted to."""
+
+    @cached_property
+    def _bundle(self) -> Bundle:
+        manifest = {"conditions": dict(self.conditions), "simulated": self.simulated}
+        arrays = {"matrix": np.asarray(self.matrix, "<f8"), **self.measurements}
+        return Bundle(KIND, {**manifest, "details": dict(self.details)}, arrays)
+
+    @property
+    def id(self) -> str:
+        """Twelve hexadecimal digits: a hash of the content, which every particle carries."""
+        return self._bundle.id
+
+    def check(self, conditions: Mapping[str, Any], *, simulated: bool) -> None:
+        """Refuse other conditions, and a simulator's calibration on a real instrument."""
+        if self.simulated and not simulated:
+            raise PhoticError(
+                f"Calibration {self.id} was made on a simulator, so it cannot be used for real data. "
+                "Make one with: photic pfsa calibrate"
+            )
+        check_conditions(self.conditions, conditions, f"Calibration {self.id}")
+
+    def save(self, path: Path | str, inputs: Iterable[Path] = ()) -> None:
+        save_bundle(self._bundle, Path(path), inputs)
+
+
+def load_calibration(path: Path | str) -> AnalyserCalibration:
+    """Read a file made by `photic pfsa calibrate`, or a bare 4 x 4 table with rows I, Q, U and V."""
+    path = Path(path)
+    if h5py.is_hdf5(path) or path.suffix.lower() == ".h5":
+        bundle = load_bundle(path, KIND)
+        measurements = dict(bundle.arrays)
+        calibration = AnalyserCalibration(
+            measurements.pop("matrix", np.empty(0)),
+            bundle.manifest.get("conditions", {}),
+            bundle.manifest.get("simulated", False),
+            bundle.manifest.get("details", {}),
+            measurements,
+        )
+    else:
+        calibration = AnalyserCalibration(_read_bare_matrix(path))
+    _check_matrix(calibration.matrix, path)
+    return calibration
+
+
+def _read_bare_matrix(path: Path) -> np.ndarray:
+    from photic.formats.text_table import parse_table, read_text
+
+    table = parse_table(read_text(path, _MAX_MATRIX_FILE_BYTES), str(path))
+    names = table.numeric_names()
+    labels = [name for name in table.names if name not in names]
+    detectors = [table.find(f"I{number}") for number in range(1, 5)]
+    matrix = table.matrix([name for name in detectors if name] if all(detectors) else names)
+    for label in labels:
+        rows = [text.upper() for text in table.text(label)]
+        if sorted(rows) == list("IQUV"):
+            return matrix[[rows.index(component) for component in "IQUV"]]
+    return matrix
+
+
+def _check_matrix(matrix: np.ndarray, path: Path) -> None:
+    if matrix.shape != (4, 4):
+        shape = " x ".join(map(str, matrix.shape))
+        raise PhoticError(f"{path} holds {shape} numbers, but the matrix A is 4 x 4: rows I, Q, U and V.")
+    if not np.isfinite(matrix).all():
+        raise PhoticError(f"{path} has an empty or infinite cell. The matrix A needs all 16 numbers.")
+    if not np.linalg.cond(matrix) < MAX_CONDITION_NUMBER:
+        raise PhoticError(
+            f"{path} holds a singular matrix, which cannot give I, Q, U and V. Calibrate again."
+        )

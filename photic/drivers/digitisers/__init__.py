@@ -1,0 +1,1 @@
+"""The cards that sample the PFSA's five detectors."""
