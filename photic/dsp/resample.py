@@ -25,8 +25,11 @@ def linear_matrix(source_nm: np.ndarray, target_nm: np.ndarray) -> np.ndarray:
     return matrix
 
 
-def spline_matrix(source_nm: np.ndarray, target_nm: np.ndarray) -> np.ndarray:
-    """Not-a-knot cubic interpolation of four samples or more, without SciPy's import time."""
+def spline_matrix(source_nm: np.ndarray, target_nm: np.ndarray, overhang_nm: float = 0.0) -> np.ndarray:
+    """Not-a-knot cubic interpolation of four samples or more, without SciPy's import time.
+
+    The curve runs on for `overhang_nm` past each end before it is held.
+    """
     count, steps = len(source_nm), np.diff(source_nm)
     inner = np.arange(1, count - 1)
     system, bends = np.zeros((count, count)), np.zeros((count, count))
@@ -36,10 +39,13 @@ def spline_matrix(source_nm: np.ndarray, target_nm: np.ndarray) -> np.ndarray:
     system[-1, -3:] = steps[-1], -steps[-2] - steps[-1], steps[-2]
     bends[inner] = 6 * np.diff(np.diff(np.eye(count), axis=0) / steps[:, None], axis=0)
     curvature = np.linalg.solve(system, bends).T
-    below, ahead = _bracket(source_nm, target_nm)
+    below, _ = _bracket(source_nm, target_nm)
+    reached_nm = np.clip(target_nm, source_nm[0] - overhang_nm, source_nm[-1] + overhang_nm)
+    ahead = (reached_nm - source_nm[below]) / steps[below]
     behind = 1 - ahead
     bulge = curvature[:, below] * (behind**3 - behind) + curvature[:, below + 1] * (ahead**3 - ahead)
-    return linear_matrix(source_nm, target_nm) + bulge * steps[below] ** 2 / 6
+    chord = np.eye(count)[:, below] * behind + np.eye(count)[:, below + 1] * ahead
+    return chord + bulge * steps[below] ** 2 / 6
 
 
 def gaussian_band_matrix(

@@ -1,0 +1,1 @@
+"""Pigments and phytoplankton size classes from absorption spectra."""

@@ -1,0 +1,118 @@
+"""Pigments and size classes without a trained model."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from photic.errors import PhoticError
+from photic.models.pigments import laws, optics
+from photic.models.pigments.estimates import Estimates, Flag, Task, explain_absence, input_flags, raise_flag
+from photic.models.pigments.hplc import PIGMENTS, SIZES
+from photic.models.pigments.spectra import QUANTITY_NAMES, VISIBLE_NM, Spectra
+from photic.models.pigments.split import Reconstruction
+
+ChlorophyllSource = Literal["auto", "boss2013", "south-china-sea", "roesler2013", "gaussian", "bricaud1995"]
+ThreeComponentSource = Literal["brewin2010", "brewin2015", "south-china-sea"]
+
+
+@dataclass(frozen=True)
+class Published:
+    task: Task = "pigments"
+    chlorophyll: ChlorophyllSource | tuple[float, float] = "auto"
+    """A named source, or A and B of a line-height law."""
+    three_component: ThreeComponentSource = "brewin2010"
+
+    @property
+    def names(self) -> list[str]:
+        return list(PIGMENTS if self.task == "pigments" else SIZES)
+
+    def _source(self, spectra: Spectra) -> str | tuple[float, float]:
+        """Each kind of spectrum gets the coefficients that were fitted on its kind."""
+        if self.chlorophyll != "auto":
+            return self.chlorophyll
+        if spectra.quantity == "aph" and spectra.covers(VISIBLE_NM):
+            return "gaussian"
+        has_line = spectra.covers(optics.LINE_NM[:2])
+        return "bricaud1995" if spectra.quantity == "aph" and not has_line else "boss2013"
+
+    def _needed_nm(self, spectra: Spectra) -> np.ndarray:
+        source = self._source(spectra)
+        if source == "gaussian":
+            allowed, needed_nm = ("aph", "ap"), optics.gaussian_grid(spectra)
+        elif source == "bricaud1995":
+            allowed, needed_nm = ("aph", "aph"), optics.RED_PEAK_NM
+        else:
+            allowed, needed_nm = (spectra.quantity,) * 2, optics.line_bands(spectra)
+        if spectra.quantity not in allowed:
+            raise PhoticError(
+                f"The {source} coefficients are not for {QUANTITY_NAMES[spectra.quantity]}. "
+                "Use a line-height law, or split the spectra first."
+            )
+        spectra.require(needed_nm, "Chlorophyll by published coefficients", "Train a model on their bands.")
+        return needed_nm
+
+    def describe(self, spectra: Spectra) -> str:
+        self._needed_nm(spectra)
+        source = self._source(spectra)
+        if source == "gaussian":
+            chlorophyll = "the Gaussian band at 675 nm"
+        elif source == "bricaud1995":
+            chlorophyll = "a_ph(670) by bricaud1995"
+        else:
+            scale, exponent = self._line_law(source)
+            name = f" ({source})" if isinstance(source, str) else ""
+            chlorophyll = f"{scale:.5g} * line height^{exponent:g}{name}, not unsmoothed"
+        if self.task == "sizes":
+            rest = f"size classes by the three-component model ({self.three_component})"
+        else:
+            rest = "tchlb, tchlc, psc and ppc from their bands, " * (source == "gaussian")
+            rest += "other pigments from chlorophyll alone"
+        return f"published coefficients, on {spectra}: chlorophyll from {chlorophyll}; {rest}"
+
+    @staticmethod
+    def _line_law(source: str | tuple[float, float]) -> tuple[float, float]:
+        return laws.LINE_HEIGHT_LAWS[source] if isinstance(source, str) else source
+
+    def _from_optics(self, spectra: Spectra, flags: np.ndarray) -> dict[str, np.ndarray]:
+        source = self._source(spectra)
+        if source == "gaussian":
+            return _from_gaussian_bands(spectra)
+        if source == "bricaud1995":
+            scale, exponent = (np.interp(670, laws.bricaud_1995()[0], row) for row in laws.bricaud_1995()[1:])
+            peak = spectra.unsmoothed().at(optics.RED_PEAK_NM, linear=True)[:, 0]
+            return {"tchla": laws.power_law(peak / scale, (1, 1 / exponent))}
+        if not spectra.covers(optics.LINE_NM):
+            raise_flag(flags, slice(None), Flag.ASSUMED_ZERO_AT_715)
+        return {"tchla": Reconstruction(np.array(self._line_law(source))).chlorophyll(spectra)}
+
+    def predict(self, spectra: Spectra, tchla: np.ndarray | None = None) -> Estimates:
+        if tchla is None:
+            flags = input_flags(spectra, self._needed_nm(spectra))
+            known = self._from_optics(spectra, flags)
+        else:
+            flags, known = np.zeros(len(spectra), "u2"), {"tchla": tchla}
+        tchla = np.where(known["tchla"] > 0, known["tchla"], np.nan)
+        if self.task == "sizes":
+            values = laws.three_component(tchla, laws.THREE_COMPONENT[self.three_component])
+        else:
+            from_laws = {name: laws.power_law(tchla, law) for name, law in laws.CHLOROPHYLL_LAWS.items()}
+            values = np.column_stack(list({**from_laws, **known}.values()))
+        values[np.isnan(tchla)] = np.nan
+        raise_flag(flags, slice(None), Flag.PUBLISHED_COEFFICIENTS)
+        explain_absence(flags, np.isnan(tchla), Flag.NO_SIGNAL)
+        lowest, highest = laws.PUBLISHED_RANGE_MG_M3
+        no_interval = np.full_like(values, np.nan)
+        is_familiar = (tchla >= lowest) & (tchla <= highest)
+        return Estimates(self.names, values, no_interval, no_interval, ~is_familiar, flags)
+
+
+def _from_gaussian_bands(spectra: Spectra) -> dict[str, np.ndarray]:
+    amplitudes = optics.decompose(spectra).amplitudes
+    # Gaussians fit even a flat spectrum, so ask for a real peak.
+    before, peak, after = spectra.at(np.array([650.0, 676.0, 700.0]), linear=True).T
+    amplitudes[~(peak - (24 * before + 26 * after) / 50 > 1e-12 * np.abs(peak))] = np.nan
+    return {
+        name: laws.power_law(amplitudes[:, optics.GAUSSIAN_PEAKS_NM.index(laws.GAUSSIAN_BAND_NM[name])], law)
+        for name, law in laws.GAUSSIAN_LAWS.items()
+    }

@@ -1,0 +1,133 @@
+"""Phytoplankton absorption out of particulate or total non-water absorption."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from photic.dsp import stacked_constraints as stacked
+from photic.errors import PhoticError
+from photic.models.pigments import laws, optics
+from photic.models.pigments.spectra import VISIBLE_NM, Spectra
+
+SplitMethod = Literal["stacked", "stacked-refit", "bricaud", "gaussian"]
+ANCHORS_NM = np.array(stacked.ANCHORS_NM)
+SHAPE_LIMITS = np.array([[0.74, 1.54], [1.3, 10], [1.4, 9.1], [0.003, 0.0087]])
+"""On a_ph: 467/412, 510/555, 443/670, and (510 - 555)/443 per nm."""
+_SLOPES_PER_NM = {"ap": np.arange(50, 181) * 1e-4, "anw": np.arange(60, 301) * 1e-4}
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    """The coefficients that stand in for HPLC and filter pads: published ones, or a model's regional fit."""
+
+    chlorophyll_law: np.ndarray = field(default_factory=lambda: np.array(laws.LINE_HEIGHT_LAWS["boss2013"]))
+    red_bands_nm: np.ndarray = field(default_factory=lambda: np.empty(0))
+    """Where a fitted law reads the unsmoothed spectrum. A published one reads the line height as measured."""
+    bricaud: np.ndarray = field(default_factory=laws.bricaud_1995)
+    shape_limits: np.ndarray = field(default_factory=lambda: np.empty((0, 2)))
+
+    def chlorophyll(self, spectra: Spectra) -> np.ndarray:
+        """NaN where there is no red peak."""
+        if len(self.red_bands_nm):
+            spectra.require(self.red_bands_nm, "Chlorophyll")
+            values = spectra.unsmoothed().at(self.red_bands_nm, linear=True)
+            signal = optics.red_signal(Spectra(self.red_bands_nm, values))
+        else:
+            signal = optics.line_height(spectra)
+        return laws.power_law(np.where(signal > 0, signal, np.nan), self.chlorophyll_law)
+
+    def bricaud_spectra(self, tchla: np.ndarray) -> Spectra:
+        return Spectra(self.bricaud[0], laws.power_law(tchla[:, None], self.bricaud[1:]))
+
+
+def fit_reconstruction(aph: Spectra, tchla: np.ndarray, bands_nm: np.ndarray) -> Reconstruction:
+    """Refit the line-height law, Bricaud's laws at `bands_nm` and the stacked constraints' shape limits."""
+    aph = aph.unsmoothed()
+    limits = np.empty((0, 2))
+    if aph.covers(ANCHORS_NM):
+        anchors = _anchors(aph)[1]
+        p412, p443, p467, _, p510, p555, p670 = anchors[(anchors > 0).all(axis=1)].T
+        if len(p412):
+            ratios = [p467 / p412, p510 / p555, p443 / p670, (p510 - p555) / p443 / 45]
+            limits = np.quantile(ratios, [0.01, 0.99], axis=1).T
+    bricaud = np.array([laws.fit_log_law(tchla, band) for band in aph.at(bands_nm).T]).T
+    law = laws.fit_log_law(optics.red_signal(aph), tchla)
+    return Reconstruction(law, optics.red_bands(aph), np.vstack([bands_nm, np.nan_to_num(bricaud)]), limits)
+
+
+class Split(NamedTuple):
+    aph: Spectra
+    """A row that could not be split is NaN."""
+    low: np.ndarray | None = None
+    high: np.ndarray | None = None
+    """The 10th and 90th percentiles of the stacked constraints' solutions."""
+    solutions: np.ndarray | None = None
+
+
+def split(spectra: Spectra, method: SplitMethod = "stacked", regional: Reconstruction | None = None) -> Split:
+    """a_ph at the spectra's own wavelengths or, by Bricaud's laws, at the wavelengths of those."""
+    regional = regional or Reconstruction()
+    if spectra.quantity == "aph":
+        raise PhoticError("These spectra are a_ph already. Splitting takes a_p or a_t-w.")
+    if method == "bricaud":
+        return Split(regional.bricaud_spectra(regional.chlorophyll(spectra)))
+    if method == "gaussian":
+        if spectra.quantity != "ap":
+            raise PhoticError("The Gaussian split has no dissolved term. For a_t-w use stacked or bricaud.")
+        other = np.outer(
+            optics.decompose(spectra, "chase").non_algal, optics.non_algal_shape(spectra.wavelengths_nm)
+        )
+        return Split(replace(spectra, values=spectra.values - other, quantity="aph"))
+    if method == "stacked-refit" and not len(regional.shape_limits):
+        raise PhoticError("stacked-refit needs a model trained on a_ph with bands from 412 to 670 nm.")
+    return _split_by_constraints(
+        spectra, regional.shape_limits if method == "stacked-refit" else SHAPE_LIMITS
+    )
+
+
+def _anchors(spectra: Spectra) -> tuple[np.ndarray, np.ndarray]:
+    """The model's seven wavelengths, and the values there. In sparse spectra the nearest bands stand in."""
+    anchors_nm = ANCHORS_NM
+    if not spectra.covers(np.arange(412.0, 671)):
+        anchors_nm = spectra.wavelengths_nm[
+            np.abs(spectra.wavelengths_nm[:, None] - ANCHORS_NM).argmin(axis=0)
+        ]
+    return anchors_nm, np.ascontiguousarray(spectra.at(anchors_nm, linear=True))
+
+
+def _fine_spectra(spectra: Spectra) -> np.ndarray:
+    """At 1 nm. Sparse spectra that end on the red peak's far side fall to 0.3 of that by 700 nm."""
+    wavelengths_nm, values = spectra.wavelengths_nm, spectra.values
+    if not spectra.covers(VISIBLE_NM[-1:]):
+        spectra.require(np.array([683.0]), "Splitting a_p")
+        wavelengths_nm, values = (
+            np.append(wavelengths_nm, 700),
+            np.column_stack([values, 0.3 * values[:, -1]]),
+        )
+    return Spectra(wavelengths_nm, values).interpolated(VISIBLE_NM)
+
+
+def _split_by_constraints(spectra: Spectra, shape_limits: np.ndarray) -> Split:
+    spectra.require(ANCHORS_NM, "The stacked-constraints model", "Try the bricaud split.")
+    anchors_nm, anchors = _anchors(spectra)
+    a412, a443, a467, _, a510, a555, _ = anchors.T
+    limits = np.empty((len(spectra), 5, 2))
+    limits[:, : stacked.SHARE] = shape_limits
+    with np.errstate(divide="ignore", invalid="ignore"):
+        blue = (a412 / a443)[:, None]
+        if spectra.quantity == "ap":
+            fine, limits[:, stacked.SHARE] = _fine_spectra(spectra), blue - (0.91, 0.45)
+            caps = {stacked.BLUE_RATIO: 0.38 + a467 / a412, stacked.GREEN_RATIO: 2.3 * a510 / a555 - 1.3}
+            for ratio, cap in caps.items():
+                limits[:, ratio, 1] = np.minimum(limits[:, ratio, 1], cap)
+        else:
+            fine, limits[:, stacked.SHARE] = np.empty((len(spectra), 0)), blue * (0.33, 0.78)
+    output_nm = spectra.wavelengths_nm.copy()
+    for stand_in_nm, anchor_nm in zip(anchors_nm, ANCHORS_NM, strict=True):
+        output_nm[spectra.wavelengths_nm == stand_in_nm] = anchor_nm
+    other, solutions = stacked.solve_stacked_constraints(
+        anchors, fine, limits, _SLOPES_PER_NM[spectra.quantity], output_nm
+    )
+    high, median, low = spectra.values - other.transpose(1, 0, 2)
+    return Split(replace(spectra, values=median, quantity="aph"), low, high, solutions)
