@@ -25,11 +25,8 @@ def linear_matrix(source_nm: np.ndarray, target_nm: np.ndarray) -> np.ndarray:
     return matrix
 
 
-def spline_matrix(source_nm: np.ndarray, target_nm: np.ndarray, overhang_nm: float = 0.0) -> np.ndarray:
-    """Not-a-knot cubic interpolation of four samples or more, without SciPy's import time.
-
-    The curve runs on for `overhang_nm` past each end before it is held.
-    """
+def spline_curvature_matrix(source_nm: np.ndarray) -> np.ndarray:
+    """The second derivative, at each sample, of the not-a-knot cubic spline through them."""
     count, steps = len(source_nm), np.diff(source_nm)
     inner = np.arange(1, count - 1)
     system, bends = np.zeros((count, count)), np.zeros((count, count))
@@ -38,7 +35,15 @@ def spline_matrix(source_nm: np.ndarray, target_nm: np.ndarray, overhang_nm: flo
     system[0, :3] = steps[1], -steps[0] - steps[1], steps[0]
     system[-1, -3:] = steps[-1], -steps[-2] - steps[-1], steps[-2]
     bends[inner] = 6 * np.diff(np.diff(np.eye(count), axis=0) / steps[:, None], axis=0)
-    curvature = np.linalg.solve(system, bends).T
+    return np.linalg.solve(system, bends).T
+
+
+def spline_matrix(source_nm: np.ndarray, target_nm: np.ndarray, overhang_nm: float = 0.0) -> np.ndarray:
+    """Not-a-knot cubic interpolation of four samples or more, without SciPy's import time.
+
+    The curve runs on for `overhang_nm` past each end before it is held.
+    """
+    count, steps, curvature = len(source_nm), np.diff(source_nm), spline_curvature_matrix(source_nm)
     below, _ = _bracket(source_nm, target_nm)
     reached_nm = np.clip(target_nm, source_nm[0] - overhang_nm, source_nm[-1] + overhang_nm)
     ahead = (reached_nm - source_nm[below]) / steps[below]
