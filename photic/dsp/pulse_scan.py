@@ -1,0 +1,327 @@
+"""The trigger's kernel: filter, compare, segment, and learn the baseline from what is left.
+
+It works in chunks on a fixed grid of sample numbers, and the levels change only between chunks,
+so the way that the samples arrive cannot change the result.
+"""
+
+import numpy as np
+
+from photic.dsp.jit import kernel
+from photic.dsp.lanes import (
+    WIDTH,
+    count_bits,
+    exceeds,
+    highest_bit,
+    lane,
+    load,
+    load_five_channels,
+    lowest_bit,
+    magnitude,
+    smaller,
+    spread,
+    store,
+    sums,
+    where,
+)
+from photic.dsp.pulse_names import CUT_OFF
+
+CHANNELS = 5
+CHUNK = 1024
+_WORDS = CHUNK // 64
+
+# A residual counts as no more than this many deviations, so that faint particles do not pass as noise.
+_CLAMP_SIGMA = 3.0
+_CLAMPED_VARIANCE = 0.9950  # Of a unit Gaussian, clamped so.
+_NOISE_MEMORIES = 4
+_LEAST_QUIET_SHARE = 0.1
+
+WINDOW = np.dtype(
+    [
+        ("start", "<i8"),
+        ("length", "<i4"),
+        ("flags", "<u4"),
+        ("baseline", "<f4", CHANNELS),
+        ("noise", "<f4"),
+        ("threshold", "<f4"),
+        ("row", "<i4"),
+    ]
+)
+"""One pulse. `baseline` is in the samples' units; `row` is where `start` lies in the array beside it."""
+
+SPAN = np.dtype(
+    [
+        ("end", "<i8"),
+        ("samples", "<i4"),
+        ("busy", "<i4"),
+        ("pulses", "<i4"),
+        ("baseline", "<f4", CHANNELS),
+        ("noise", "<f4"),
+        ("is_unsettled", "<i4"),
+    ]
+)
+"""The account of one stretch of samples. It is unsettled if the baseline was lost in it."""
+
+RULES = np.dtype(
+    [
+        ("weights", "f4", CHANNELS),
+        ("threshold_sigma", "f4"),
+        ("release_sigma", "f4"),
+        ("least_threshold", "f4"),
+        ("least_noise", "f4"),
+        ("memory", "i8"),
+        ("longest", "i8"),
+        ("span", "i8"),
+    ],
+    align=True,
+)
+
+PROGRESS = np.dtype(
+    [
+        ("position", "i8"),
+        ("baseline", "f8", CHANNELS),
+        ("variance", "f8"),
+        ("learnt", "i8"),
+        ("must_learn", "i8"),
+        ("first", "i8"),
+        ("rise", "i8"),
+        ("phase", "i8"),
+        ("span_samples", "i8"),
+        ("span_busy", "i8"),
+        ("span_pulses", "i8"),
+        ("span_quiet", "i8"),
+        ("span_squares", "f8"),
+    ]
+)
+"""`rise` is where the signal last rose past the release level; `first`, where learning last began."""
+
+IDLE, IN_PULSE, PAST_LIMIT = 0, 1, 2
+
+_part = kernel(inline="always")
+
+
+@_part
+def _combine(samples: np.ndarray, row: int, count: int, levels: np.ndarray, work: np.ndarray) -> None:
+    """Fill the first five rows of `work` with the channels less their baselines, and the sixth with their sum."""
+    pitch = work.shape[1]
+    b0, b1, b2 = spread(levels[0]), spread(levels[1]), spread(levels[2])
+    b3, b4, w0 = spread(levels[3]), spread(levels[4]), spread(levels[5])
+    w1, w2, w3, w4 = spread(levels[6]), spread(levels[7]), spread(levels[8]), spread(levels[9])
+    for at in range(0, count, WIDTH):
+        x0, x1, x2, x3, x4 = load_five_channels(samples, row + at)
+        x0, x1, x2, x3, x4 = x0 - b0, x1 - b1, x2 - b2, x3 - b3, x4 - b4
+        store(work, at, x0)
+        store(work, at + pitch, x1)
+        store(work, at + 2 * pitch, x2)
+        store(work, at + 3 * pitch, x3)
+        store(work, at + 4 * pitch, x4)
+        store(work, at + 5 * pitch, x0 * w0 + x1 * w1 + x2 * w2 + x3 * w3 + x4 * w4)
+
+
+@_part
+def _compare(
+    work: np.ndarray, lead: int, taps: np.ndarray, threshold: float, release: float, marks: np.ndarray
+) -> None:
+    """Filter the sum into the seventh row, and mark what is high, what is low and what is near the baseline."""
+    source, target = 5 * work.shape[1] + lead - len(taps) // 2, 6 * work.shape[1]
+    high, low, floor = spread(threshold), spread(release), spread(-threshold)
+    for word in range(_WORDS):
+        a = b = c = d = spread(0.0)
+        for tap in range(len(taps)):
+            weight, at = spread(taps[tap]), source + 64 * word + tap
+            a, b = a + weight * load(work, at), b + weight * load(work, at + 16)
+            c, d = c + weight * load(work, at + 32), d + weight * load(work, at + 48)
+        highs = raised = near = 0
+        for part, value in enumerate((a, b, c, d)):
+            store(work, target + 64 * word + 16 * part, value)
+            highs |= exceeds(value, high) << 16 * part
+            raised |= exceeds(value, low) << 16 * part
+            near |= exceeds(value, floor) << 16 * part
+        marks[0, word], marks[1, word], marks[2, word] = highs, ~raised, near
+
+
+@_part
+def _next_mark(marks: np.ndarray, kind: int, start: int) -> int:
+    """The first marked sample from `start` on, or CHUNK."""
+    word = start >> 6
+    bits = marks[kind, word] & (-1 << (start & 63))
+    while bits == 0 and word < _WORDS:
+        word += 1
+        bits = marks[kind, word]
+    return 64 * word + lowest_bit(bits) if bits else CHUNK
+
+
+@_part
+def _after_last_low(marks: np.ndarray, stop: int) -> int:
+    """The sample after the last low one before `stop`, or 0."""
+    word = stop >> 6
+    bits = marks[1, word] & ~(-1 << (stop & 63))
+    while bits == 0 and word > 0:
+        word -= 1
+        bits = marks[1, word]
+    return 64 * word + highest_bit(bits) + 1
+
+
+@_part
+def _exclude(marks: np.ndarray, start: int, stop: int) -> None:
+    """Keep these samples out of the baseline."""
+    while start < stop:
+        taken = min(stop - start, 64 - (start & 63))
+        marks[2, start >> 6] &= ~(~(-2 << (taken - 1)) << (start & 63))
+        start += taken
+
+
+@_part
+def _emit(now: np.void, end: int, flags: int, levels: np.ndarray, window: np.void) -> None:
+    window["start"], window["length"] = now["rise"], end - now["rise"]
+    window["flags"] = CUT_OFF if now["rise"] == now["first"] else flags
+    for channel in range(CHANNELS):
+        window["baseline"][channel] = levels[channel]
+    window["noise"], window["threshold"] = levels[10], levels[11]
+    now["span_pulses"] += 1
+
+
+@kernel(_nrt=False)
+def _segment(
+    marks: np.ndarray, count: int, now: np.void, longest: int, levels: np.ndarray, windows: np.ndarray
+) -> int:
+    """A pulse is a run above the release level that reaches the threshold. Return how many were written."""
+    origin, at, found = now["position"], 0, 0
+    while at < count:
+        if now["phase"] == IDLE:
+            crossing = min(_next_mark(marks, 0, at), count)
+            at = _after_last_low(marks, crossing)
+            if at > 0:
+                now["rise"] = origin + at
+            if crossing == count:  # What is still raised may yet become a pulse.
+                _exclude(marks, at, count)
+                now["rise"] = max(now["rise"], origin + count - CHUNK)
+                break
+            now["phase"] = IN_PULSE
+            now["span_busy"] += origin + at - now["rise"]
+        end = min(_next_mark(marks, 1, at), count)
+        _exclude(marks, at, end)
+        now["span_busy"] += end - at
+        is_too_long = origin + end - now["rise"] >= longest
+        if now["phase"] == IN_PULSE and (is_too_long or end < count):
+            _emit(
+                now, min(origin + end, now["rise"] + longest), CUT_OFF * is_too_long, levels, windows[found]
+            )
+            found += 1
+            now["phase"] = PAST_LIMIT
+        if end < count:
+            now["phase"] = IDLE
+        at = end
+    return found
+
+
+@kernel(_nrt=False)
+def _learn(work: np.ndarray, lead: int, marks: np.ndarray, noise: float, now: np.void, memory: int) -> None:
+    """Move the baselines and the noise towards those of the chunk's quiet samples."""
+    pitch, quiet, clamp, zero = work.shape[1], 0, spread(_CLAMP_SIGMA * noise), spread(0.0)
+    s0 = s1 = s2 = s3 = s4 = squares = zero
+    for word in range(_WORDS):
+        quiet += count_bits(marks[2, word])
+        for part in range(4):
+            mask, at = marks[2, word] >> 16 * part, 64 * word + 16 * part
+            residual = smaller(magnitude(load(work, at + 6 * pitch)), clamp)
+            squares = where(mask, squares + residual * residual, squares)
+            at += lead
+            s0 = where(mask, s0 + load(work, at), s0)
+            s1 = where(mask, s1 + load(work, at + pitch), s1)
+            s2 = where(mask, s2 + load(work, at + 2 * pitch), s2)
+            s3 = where(mask, s3 + load(work, at + 3 * pitch), s3)
+            s4 = where(mask, s4 + load(work, at + 4 * pitch), s4)
+    if quiet == 0:
+        return
+    now["learnt"] += quiet
+    step = 1.0 / min(now["learnt"], memory)
+    first, last = sums(s0, s1, s2, s3), sums(s4, squares, zero, zero)
+    for channel in range(4):
+        now["baseline"][channel] += step * lane(first, 4 * channel)
+    now["baseline"][4] += step * lane(last, 0)
+    power = lane(last, 4) / _CLAMPED_VARIANCE
+    now["variance"] += (power - quiet * now["variance"]) / min(now["learnt"], _NOISE_MEMORIES * memory)
+    now["span_quiet"] += quiet
+    now["span_squares"] += power
+
+
+@_part
+def _set_levels(now: np.void, rules: np.void, levels: np.ndarray) -> None:
+    """Five baselines, five weights, the noise and the threshold."""
+    for channel in range(CHANNELS):
+        levels[channel], levels[CHANNELS + channel] = now["baseline"][channel], rules["weights"][channel]
+    levels[10] = max(np.sqrt(now["variance"]), rules["least_noise"])
+    levels[11] = max(rules["threshold_sigma"] * levels[10], rules["least_threshold"])
+
+
+@_part
+def _has_lost_baseline(now: np.void, rules: np.void) -> bool:
+    """After a step or a bubble, hardly a sample is quiet, or the quiet ones vary far less than is believed."""
+    if now["span_quiet"] < _LEAST_QUIET_SHARE * now["span_samples"]:
+        return True
+    return 3 * max(now["span_squares"] / now["span_quiet"], rules["least_noise"] ** 2) < now["variance"]
+
+
+@_part
+def _close_span(now: np.void, levels: np.ndarray, span: np.void) -> None:
+    span["end"], span["samples"], span["busy"] = now["position"], now["span_samples"], now["span_busy"]
+    span["pulses"], span["noise"], span["is_unsettled"] = now["span_pulses"], levels[10], now["must_learn"]
+    for channel in range(CHANNELS):
+        span["baseline"][channel] = levels[channel]
+    now["span_samples"] = now["span_busy"] = now["span_pulses"] = now["span_quiet"] = 0
+    now["span_squares"] = 0.0
+
+
+@kernel(_nrt=False)
+def scan(
+    samples: np.ndarray,
+    origin: int,
+    stop: int,
+    is_last: bool,
+    taps: np.ndarray,
+    state: tuple[np.ndarray, np.ndarray],
+    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+    windows: np.ndarray,
+    spans: np.ndarray,
+) -> tuple[int, int]:
+    """Advance to sample `stop`, or until `windows` is full or the baseline is lost. Return the rows written.
+
+    `samples` starts at sample `origin`, and covers whole chunks with `lead` rows to spare on each side.
+    """
+    rules, now = state[0][0], state[1][0]
+    work, marks, levels = scratch
+    lead = (work.shape[1] - CHUNK) // 2
+    found = closed = 0
+    while now["position"] < stop and not now["must_learn"] and found + CHUNK // 2 + 2 <= len(windows):
+        count = min(CHUNK, stop - now["position"])
+        _set_levels(now, rules, levels)
+        _combine(samples, now["position"] - origin - lead, CHUNK + 2 * lead, levels, work)
+        _compare(work, lead, taps, levels[11], rules["release_sigma"] * levels[10], marks)
+        found += _segment(marks, count, now, rules["longest"], levels, windows[found:])
+        _exclude(marks, count, CHUNK)
+        _learn(work, lead, marks, levels[10], now, rules["memory"])
+        now["position"] += count
+        now["span_samples"] += count
+        is_whole, is_end = now["span_samples"] == rules["span"], is_last and now["position"] == stop
+        now["must_learn"] = is_whole and _has_lost_baseline(now, rules)
+        if now["phase"] == IN_PULSE and (is_end or now["must_learn"]):
+            _emit(now, now["position"], CUT_OFF, levels, windows[found])
+            found += 1
+        if is_whole or is_end:
+            _close_span(now, levels, spans[closed])
+            closed += 1
+    for index in range(found):
+        windows[index]["row"] = windows[index]["start"] - origin
+    return found, closed
+
+
+def make_scratch(lead: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """What `scan` works in. `lead` is a multiple of 16, and no less than the filter's radius."""
+    return aligned_rows(7, CHUNK + 2 * lead), np.zeros((3, _WORDS + 1), np.int64), np.zeros(12, np.float32)
+
+
+def aligned_rows(rows: int, columns: int) -> np.ndarray:
+    """Zeros that start on a cache line: a vector that straddles two costs double."""
+    spare = np.zeros(rows * columns + WIDTH, np.float32)
+    start = -spare.ctypes.data % 64 // 4
+    return spare[start : start + rows * columns].reshape(rows, columns)

@@ -1,0 +1,1 @@
+"""The PFSA's processing: from samples or journalled windows to classified particles."""

@@ -1,0 +1,44 @@
+"""What a recording does not say about itself, and its samples do: polarity, resolution and clipping."""
+
+import numpy as np
+
+_PIECE_FRAMES = 1 << 14
+_RAIL_TOLERANCE = 1e-3  # Each channel of a calibrated card clips at a slightly different voltage.
+
+
+def find_polarity(block: np.ndarray, resolution: float) -> int | None:
+    """1 or -1 once the excursions one way clearly outweigh those the other way."""
+    up = down = 0.0
+    for start in range(0, len(block), _PIECE_FRAMES):
+        total = block[start : start + _PIECE_FRAMES].astype(np.float32) @ np.ones(block.shape[1], np.float32)
+        low, middle, high = np.sort(total[::4])[(np.array([0.16, 0.5, 0.84]) * len(total) / 4).astype(int)]
+        deviations = (total - middle) / max(min(middle - low, high - middle), resolution)
+        # Each sample's vote is capped, so that one glitch cannot outvote the pulses.
+        up += float(np.clip(deviations, 4, 8).sum(dtype=float)) - 4 * len(total)
+        down -= float(np.clip(deviations, -8, -4).sum(dtype=float)) + 4 * len(total)
+        if max(up, down) > 3 * min(up, down) + 100:
+            break
+    if max(up, down) <= 3 * min(up, down) + 10:
+        return None
+    return 1 if up > down else -1
+
+
+def find_resolution(block: np.ndarray) -> float:
+    """The step of the converter that made these floating-point samples, or else their rounding error."""
+    largest = max(float(block.max()), -float(block.min()), 1e-12)
+    steps = np.abs(np.diff(block[:_PIECE_FRAMES], axis=0))
+    step = float(steps[steps > 0].min()) if steps.any() else 0.0
+    return max(min(step, largest / 256), largest / 2**20)
+
+
+def find_rail(block: np.ndarray, polarity: int, known: float) -> float:
+    """The level, in the pulses' direction, at which samples clip: the extreme, if it lasts three samples.
+
+    `known` is what earlier blocks gave, or infinity.
+    """
+    extreme = block.max() if polarity > 0 else block.min()
+    level = polarity * float(extreme) - _RAIL_TOLERANCE * abs(float(extreme))
+    if np.isfinite(known) and level <= known + _RAIL_TOLERANCE * abs(known):
+        return known
+    reached = block == extreme
+    return level if extreme and (reached[2:] & reached[1:-1] & reached[:-2]).any() else np.inf

@@ -1,0 +1,76 @@
+"""Running totals over an interval or a sample."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from photic.dsp.pulse_names import CLIPPED, COINCIDENT
+from photic.pipelines.pfsa.detection import CHANNELS, Detector
+
+
+@dataclass
+class Tally:
+    pulses: int = 0
+    live_s: float = 0.0
+    """The time that was watched: gaps are left out, pulses are not."""
+    busy_s: float = 0.0
+    """The part of it in which a pulse was open."""
+    lost_s: float = 0.0
+    unsettled_s: float = 0.0
+    levels_v_s: np.ndarray = field(default_factory=lambda: np.zeros(2 + len(CHANNELS)))
+    """The time integrals of the trigger's baseline, its noise, and each channel's baseline."""
+    particles: int = 0
+    clipped: int = 0
+    coincident: int = 0
+    counts: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    """By label. Empty until a particle has been labelled."""
+    flags: int = 0
+
+    def add_spans(self, spans: np.ndarray, detector: Detector) -> None:
+        rate_hz = detector.wiring.rate_hz
+        seconds = spans["samples"] / rate_hz
+        levels = [detector.trigger_baseline_v(spans), spans["noise"], *detector.baselines_v(spans).T]
+        parts = np.array(
+            [seconds, spans["busy"] / rate_hz, seconds * spans["is_unsettled"], *(seconds * levels)]
+        )
+        # Added in order, so that the rounding does not depend on how the spans were batched.
+        before = [self.live_s, self.busy_s, self.unsettled_s, *self.levels_v_s]
+        after = np.column_stack([before, parts]).cumsum(axis=1)[:, -1]
+        (self.live_s, self.busy_s, self.unsettled_s), self.levels_v_s = after[:3].tolist(), after[3:]
+        self.pulses += int(spans["pulses"].sum())
+
+    def add_particles(self, flags: np.ndarray, counts: np.ndarray | None) -> None:
+        self.particles += len(flags)
+        self.clipped += int(np.count_nonzero(flags & CLIPPED))
+        self.coincident += int(np.count_nonzero(flags & COINCIDENT))
+        if counts is not None:
+            self.counts = self.counts + counts if len(self.counts) else counts
+
+    @property
+    def levels_v(self) -> np.ndarray:
+        return self.levels_v_s / (self.live_s or np.nan)
+
+    @property
+    def baseline(self) -> float:
+        """The trigger signal's mean baseline, in volts."""
+        return float(self.levels_v[0])
+
+    @property
+    def noise(self) -> float:
+        """The filtered trigger signal's mean noise deviation, in volts."""
+        return float(self.levels_v[1])
+
+    @property
+    def rate_per_s(self) -> float:
+        """Particles a second. Pulses begin at the true rate while none is open, so this counts hidden ones too."""
+        ready_s = self.live_s - self.busy_s
+        return self.pulses / ready_s if ready_s > 0 else np.nan
+
+    def state(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def restored(cls, state: Mapping[str, Any]) -> "Tally":
+        return cls(**state)
