@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from photic.dsp.jit import kernel
-from photic.dsp.lanes import (
+from photic.dsp.pulse_lanes import (
     WIDTH,
     count_bits,
     exceeds,

@@ -7,7 +7,7 @@ so the way that the samples arrive cannot change the result.
 import numpy as np
 
 from photic.dsp.jit import kernel
-from photic.dsp.lanes import (
+from photic.dsp.pulse_lanes import (
     WIDTH,
     count_bits,
     exceeds,

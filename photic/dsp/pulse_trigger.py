@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from photic.dsp.lanes import WIDTH
+from photic.dsp.pulse_lanes import WIDTH
 from photic.dsp.pulse_scan import (
     CHANNELS,
     CHUNK,

@@ -20,7 +20,7 @@ _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 class _LanesType(types.Type):
     def __init__(self) -> None:
-        super().__init__("Lanes")
+        super().__init__("PulseLanes")
 
 
 _LANES = _LanesType()
