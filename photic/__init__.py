@@ -1,0 +1,60 @@
+"""Photic: one daemon for aquatic optics.
+
+Each instrument's calls are in its own module: `photic.pfsa`, `photic.acs`, `photic.pigments`,
+`photic.sizes`, `photic.core` and `photic.asd`. Names load on first use, which keeps commands quick.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from photic.daemon.access import make_keys as make_keys
+    from photic.daemon.check import check_station as check_station
+    from photic.daemon.check import write_template as write_template
+    from photic.daemon.client import Client as Client
+    from photic.daemon.station import Station as Station
+    from photic.daemon.station import run_station as run_station
+    from photic.daemon.subscriber import subscribe as subscribe
+    from photic.daemon.systemd import systemd_unit as systemd_unit
+    from photic.errors import PhoticError as PhoticError
+    from photic.formats.output import write_tables as write_tables
+    from photic.instruments.export import export as export
+    from photic.instruments.reprocess import reprocess as reprocess
+    from photic.instruments.results import list_topics as list_topics
+    from photic.instruments.results import open_results as open_results
+    from photic.instruments.results import read_results as read_results
+    from photic.simulators.demo import open_bench as open_bench
+    from photic.simulators.demo_station import demo_station as demo_station
+
+_MODULES = ("pfsa", "acs", "pigments", "sizes", "core", "asd")
+_HOMES = {
+    "Client": "daemon.client",
+    "PhoticError": "errors",
+    "Station": "daemon.station",
+    "check_station": "daemon.check",
+    "demo_station": "simulators.demo_station",
+    "export": "instruments.export",
+    "list_topics": "instruments.results",
+    "make_keys": "daemon.access",
+    "open_bench": "simulators.demo",
+    "open_results": "instruments.results",
+    "read_results": "instruments.results",
+    "reprocess": "instruments.reprocess",
+    "run_station": "daemon.station",
+    "subscribe": "daemon.subscriber",
+    "systemd_unit": "daemon.systemd",
+    "write_tables": "formats.output",
+    "write_template": "daemon.check",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f"photic.{name}")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"photic.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'photic' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return sorted([*_HOMES, *_MODULES])

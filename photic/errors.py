@@ -16,6 +16,13 @@ class DeviceError(PhoticError):
     """A device is absent, silent or answering wrongly. A station reconnects."""
 
 
+class NewerFormatError(PhoticError):
+    """Unlike damage, this is never worked around."""
+
+    def __init__(self, what: object) -> None:
+        super().__init__(f"{what} was written by a newer Photic. Upgrade Photic to read it.")
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:

@@ -25,6 +25,9 @@ def real_data():
 def _private_home(tmp_path_factory):
     """Keep the tests' stations out of the user's list of running stations."""
     os.environ["PHOTIC_HOME"] = str(tmp_path_factory.mktemp("home"))
+    os.environ["PYTHONPATH"] = str(
+        Path(__file__).parent / "plugin"
+    )  # The `counter` kind, for their processes.
 
 
 @dataclass

@@ -57,3 +57,15 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[Any]], title: str
         table.add_row(*(f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in row))
     width = None if sys.stdout.isatty() else 1000
     rich.console.Console(markup=False, highlight=False, emoji=False, width=width).print(table)
+
+
+def printable(text: str) -> str:
+    """Users' text, without the control characters that a terminal would obey."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def log_to_terminal() -> None:
+    import logging
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
+    logging.raiseExceptions = False

@@ -2,11 +2,18 @@
 
 import sys
 
-from photic.cli import acs, asd, core, pfsa, pigments, station
-from photic.cli.console import note
+from photic.cli import acs, asd, core, pfsa, pigments, remote, station, stored
+from photic.cli.console import command_group, note
 from photic.errors import PhoticError, UsageError, describe
 
-app = station.app
+app = command_group("One daemon for aquatic optics. To see it work: photic demo")
+for command in (station.demo, station.init, station.check, station.run, remote.status, remote.watch):
+    app.command()(command)
+app.command(context_settings={"ignore_unknown_options": True})(remote.send)
+for command in (remote.acknowledge, remote.reload, stored.export, stored.reprocess):
+    app.command()(command)
+for command in (station.simulate, station.keys, station.service):
+    app.command()(command)
 app.add_typer(pfsa.app, name="pfsa")
 app.add_typer(acs.app, name="acs")
 app.add_typer(pigments.app, name="pigments")

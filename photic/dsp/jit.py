@@ -1,5 +1,6 @@
 """The one way that Photic compiles a kernel."""
 
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
@@ -20,3 +21,12 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     """
     compiler = numba.njit(**{"cache": True, "nogil": True, "error_model": "numpy", **options})
     return compiler if function is None else compiler(function)
+
+
+def forget_compiled() -> None:
+    """Discard the cached code of every kernel imported so far, so that the next call compiles it."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith("photic."):
+            for value in vars(module).values():
+                if isinstance(value, numba.core.dispatcher.Dispatcher):
+                    value.recompile()

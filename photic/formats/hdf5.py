@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import msgspec
 import numpy as np
 
-from photic.errors import PhoticError
-from photic.formats.table import Schema, Table, coalesce, netcdf_attrs
+from photic.errors import NewerFormatError, PhoticError
+from photic.formats.table import Schema, Table, coalesce, decode_schema, netcdf_attrs
 
 RESULTS_VERSION = 1
 _CHUNK_BYTES = 1 << 20
@@ -69,7 +70,7 @@ def _create_datasets(
 
 
 def read_schema(group: h5py.Group) -> Schema:
-    return Schema.from_json(group.attrs["photic_schema"])
+    return decode_schema(group.attrs["photic_schema"])
 
 
 def read_group(group: h5py.Group) -> Table:
@@ -122,21 +123,21 @@ def write_hdf5(tables: Iterable[Table], path: Path) -> None:
 
 
 @contextmanager
-def open_file(path: Path, kind: str, newest_version: int) -> Iterator[h5py.File]:
-    """Open one of Photic's own files, or say what it is instead."""
+def open_file(path: Path, kind: str, newest_version: int, image: bytes | None = None) -> Iterator[h5py.File]:
+    """Open one of Photic's own files, or its `image` in memory; or say what it is instead."""
     with path.open("rb"):  # For the system's own message about a missing or unreadable file.
-        if not h5py.is_hdf5(path):
+        if image is None and not h5py.is_hdf5(path):
             raise PhoticError(f"{path} is not a Photic {kind} file: it is not HDF5.")
     try:
-        with h5py.File(path, "r") as file:
+        with h5py.File(path if image is None else io.BytesIO(image), "r") as file:
             found = file.attrs.get("photic_format")
             if found != kind:
                 other = f"a Photic {found} file" if found else "another program's HDF5 file"
                 raise PhoticError(f"{path} is not a Photic {kind} file: it is {other}.")
             if file.attrs["photic_version"] > newest_version:
-                raise PhoticError(f"{path} was written by a newer Photic. Upgrade Photic to read it.")
+                raise NewerFormatError(path)
             yield file
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError, msgspec.DecodeError) as error:
         raise PhoticError(f"{path} is damaged ({error}). Restore it from a copy.") from error
 
 

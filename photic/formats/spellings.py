@@ -129,3 +129,11 @@ def parse_times(cells: pl.Series, timezone: str | None) -> tuple[np.ndarray, boo
         raise BadCell(bad[0], "is no date, or is ambiguous when the clocks change. Write 2024-12-31T23:59Z.")
     times_ns = parsed.dt.tz_localize(None).to_numpy("M8[ns]").view(np.int64)
     return times_ns, bool(timezone or is_zoned.any())
+
+
+def parse_time(text: str, timezone: str) -> int:
+    """One time that a user typed, as UTC nanoseconds."""
+    try:
+        return int(parse_times(pl.Series([text]), timezone)[0][0])
+    except BadCell as bad:
+        raise UsageError(f"'{text}' {bad}") from None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
@@ -88,6 +88,8 @@ class Schema:
     """Provenance that holds for every row."""
     stored: bool = True
     """False for previews, which are published but not kept in segments."""
+    essential: bool = False
+    """True for small summaries, which are kept in reserved space when the disk is full."""
 
     def __getitem__(self, name: str) -> Column:
         return self._by_name[name]
@@ -111,9 +113,10 @@ class Schema:
     def json(self) -> bytes:
         return msgspec.json.encode(self)
 
-    @classmethod
-    def from_json(cls, encoded: bytes | str) -> Schema:
-        return msgspec.json.decode(encoded, type=cls)
+
+@lru_cache(maxsize=256)
+def decode_schema(encoded: bytes | str) -> Schema:
+    return msgspec.json.decode(encoded, type=Schema)
 
 
 class Table:
@@ -281,9 +284,9 @@ def conform(table: Table, schema: Schema) -> Table:
     return Table(schema, arrays)
 
 
-def _positions(part: Axis, whole: Axis) -> list[int]:
+def _positions(part: Axis, whole: Axis) -> np.ndarray:
     index = {value: position for position, value in enumerate(whole.values)}
-    return [index[value] for value in part.values]
+    return np.array([index[value] for value in part.values])
 
 
 def _absent_value(column: Column) -> Any:

@@ -57,7 +57,7 @@ class Session(Protocol):
 
     def record(self, kind: str, payload: Payload) -> None: ...
 
-    def phase(self, name: str, **details: Any) -> None:
+    def phase(self, name: str, /, **details: Any) -> None:
         """Journal the step that starts now. The daemon adds the last: done, cancelled or failed."""
 
     def sleep(self, seconds: float) -> None:
@@ -117,6 +117,17 @@ class Instrument(ABC, Generic[S]):
     @abstractmethod
     def bytes_per_day(self) -> tuple[float, float]:
         """Estimated disk use, journal and results together: usually, and in a bloom."""
+
+    def alert_presets(self) -> Mapping[str, Mapping[str, Any]]:
+        """Starting points for `[[alerts]]`, by name. Each holds an alert's keys, `stream` and `column` too."""
+        return {}
+
+    def health_alerts(self) -> Mapping[str, Mapping[str, Any]]:
+        """Alerts that every station runs on this instrument, in the same form."""
+        return {}
+
+    def check_alert(self, stream: str, column: str) -> None:
+        """Raise `PhoticError` if these settings can give the column no value, as without a model."""
 
     @classmethod
     def export_writers(cls, metadata: Path | None) -> Mapping[str, Writer]:

@@ -21,6 +21,7 @@ EVENTS = Schema(
         Column("lost", "i8", description="how many things were lost; 0 if the event is no loss"),
         Column("detail", "str"),
     ),
+    essential=True,
 )
 
 
@@ -56,6 +57,10 @@ class Pipeline(ABC, Generic[S]):
 
         Called just before each `SETTINGS` record is fed, and before `restore`.
         """
+
+    def schemas(self) -> Iterable[Schema]:
+        """The streams under the present settings, against which alerts are checked."""
+        return ()
 
     @abstractmethod
     def feed(self, record: Record) -> Iterable[Table]:

@@ -35,10 +35,15 @@ BENCHES = {
 }
 
 
+def check_kind(kind: str) -> str:
+    if kind.lower() not in BENCHES:
+        raise UsageError(f"There is no simulator for '{kind}'. Choose from: {', '.join(BENCHES)}.")
+    return kind.lower()
+
+
 def open_bench(kind: str, folder: Path) -> AbstractContextManager[Bench]:
     """Start a kind's simulators. They keep their calibrations and models in `folder`."""
-    if kind not in BENCHES:
-        raise UsageError(f"There is no simulator for '{kind}'. Choose from: {', '.join(BENCHES)}.")
+    kind = check_kind(kind)
     folder.mkdir(parents=True, exist_ok=True)
     start: Callable[[Path], AbstractContextManager[Bench]] = pkgutil.resolve_name(BENCHES[kind])
     return start(folder.absolute())

@@ -1,0 +1,61 @@
+"""The commands that work on a station's data folder."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import photic
+from photic.cli.console import Output, Timezone, note, progress_bar
+from photic.errors import UsageError
+
+Data = Annotated[Path, typer.Argument(help="The station's data folder.")]
+
+
+def export(
+    data: Data,
+    output: Output,
+    topic: Annotated[str, typer.Option(help="Such as pfsa.particles. Leave it out to list them.")] = "",
+    start: Annotated[str | None, typer.Option(help="The first time to include; UTC unless it says.")] = None,
+    end: Annotated[str | None, typer.Option(help="The first time to leave out.")] = None,
+    timezone: Timezone = None,
+    metadata: Annotated[
+        Path | None, typer.Option(help="Headers for formats that need them (SeaBASS).")
+    ] = None,
+) -> None:
+    """Write stored results to a table, also while the station runs or after a crash."""
+    with progress_bar("Exporting") as progress:
+        rows = photic.export(
+            data, topic, output, start=start, end=end, timezone=timezone, metadata=metadata, progress=progress
+        )
+    note(f"Wrote {rows:,} rows to {output}.")
+
+
+def reprocess(
+    data: Data,
+    output: Annotated[Path, typer.Option("-o", "--output", help="A new folder for the results.")],
+    changes: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="INSTRUMENT.KEY=VALUE", help="Such as pfsa.model=new.h5; repeatable."),
+    ] = None,
+) -> None:
+    """Run the raw records again, through the same settings or new ones."""
+    with progress_bar("Reprocessing") as progress:
+        counts = photic.reprocess(data, output, dict(map(_read_change, changes or ())), progress=progress)
+    for name, count in counts.items():
+        note(f"{name}: {count:,} records reprocessed into {output / name}.")
+
+
+def _read_change(text: str) -> tuple[str, Any]:
+    """Lists and tables are as in TOML. Other values stay text, which each setting reads as its own type."""
+    import tomllib
+
+    key, has_value, value = (part.strip() for part in text.partition("="))
+    if not has_value:
+        raise UsageError(f"--set {text}: write INSTRUMENT.KEY=VALUE, with no value to unset it.")
+    try:
+        return key, tomllib.loads(f"v = {value}")["v"] if value.startswith(
+            ("[", "{", '"', "'")
+        ) else value or None
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"--set {text}: the value is not valid TOML ({error}).") from error

@@ -1,0 +1,1 @@
+"""Warnings on any published quantity, and their delivery."""
