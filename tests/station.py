@@ -6,6 +6,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import psutil
 import tomli_w
 
 import photic
@@ -25,13 +26,23 @@ def write_config(folder, instruments, **station):
     return folder / "station.toml"
 
 
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 class RunningStation:
     """`photic run` in a process of its own. Its log is in the test's captured output."""
 
-    def __init__(self, config, environment=None):
-        self.config, self.data = config, config.parent / "data"
-        command = [sys.executable, "-m", "photic", "run", str(config)]
-        self.process = subprocess.Popen(command, env={**os.environ, **(environment or {})})
+    def __init__(self, config, environment=None, data=None, log=None):
+        self.config, self.data = config, data or config.parent / "data"
+        self._options = {"env": {**os.environ, **(environment or {})}, "stderr": log}
+        self.start()
+
+    def start(self):
+        self.process = subprocess.Popen([sys.executable, "-m", "photic", "run", self.config], **self._options)
 
     def connect(self):
         def answers():

@@ -7,13 +7,20 @@ from photic.cli.console import command_group, note
 from photic.errors import PhoticError, UsageError, describe
 
 app = command_group("One daemon for aquatic optics. To see it work: photic demo")
-for command in (station.demo, station.init, station.check, station.run, remote.status, remote.watch):
-    app.command()(command)
+app.command()(station.demo)
+app.command()(station.init)
+app.command()(station.check)
+app.command()(station.run)
+app.command()(remote.status)
+app.command()(remote.watch)
 app.command(context_settings={"ignore_unknown_options": True})(remote.send)
-for command in (remote.acknowledge, remote.reload, stored.export, stored.reprocess):
-    app.command()(command)
-for command in (station.simulate, station.keys, station.service):
-    app.command()(command)
+app.command()(remote.acknowledge)
+app.command()(remote.reload)
+app.command()(stored.export)
+app.command()(stored.reprocess)
+app.command()(station.simulate)
+app.command()(station.keys)
+app.command()(station.service)
 app.add_typer(pfsa.app, name="pfsa")
 app.add_typer(acs.app, name="acs")
 app.add_typer(pigments.app, name="pigments")

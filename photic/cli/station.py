@@ -116,6 +116,5 @@ def service(
 
     check_output(output, [config])
     write_atomically(output, photic.systemd_unit(config, user).encode())
-    print(
-        f"Wrote {output}. To start it, at every boot too:\n  sudo systemctl enable --now {_shell_word(output.absolute())}"
-    )
+    print(f"Wrote {output}. To start it, now and at every boot:")
+    print(f"  sudo systemctl enable --now {_shell_word(output.absolute())}")

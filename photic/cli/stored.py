@@ -15,7 +15,7 @@ Data = Annotated[Path, typer.Argument(help="The station's data folder.")]
 def export(
     data: Data,
     output: Output,
-    topic: Annotated[str, typer.Option(help="Such as pfsa.particles. Leave it out to list them.")] = "",
+    topic: Annotated[str, typer.Option(help="Such as pfsa.particles. Without it, they are listed.")] = "",
     start: Annotated[str | None, typer.Option(help="The first time to include; UTC unless it says.")] = None,
     end: Annotated[str | None, typer.Option(help="The first time to leave out.")] = None,
     timezone: Timezone = None,

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from photic.daemon.access import read_station_keys
 from photic.daemon.addresses import DEFAULT_DASHBOARD, DEFAULT_PUBLISH
 from photic.daemon.alerts.outbox import Notice, addresses_of
 from photic.daemon.config import Config, load_config
@@ -62,8 +61,6 @@ def check_station(config: Path | str, *, devices: bool = True, test_alert: bool 
     """Validate a configuration (or raise `PhoticError`), try its devices, and size its disk."""
     loaded = load_config(config)
     addresses = addresses_of(loaded.station.notify)
-    if loaded.station.keys:
-        read_station_keys(loaded.station.keys)
     yield Finding("configuration", True, f"valid, for {', '.join(loaded.instruments)}")
     if devices:
         yield from _probe_devices(loaded)

@@ -10,7 +10,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, JsonValue
 
+from photic.daemon.access import read_station_keys
 from photic.daemon.addresses import DEFAULT_DASHBOARD, DEFAULT_PUBLISH, is_loopback, split_address
+from photic.daemon.alerts.outbox import addresses_of
 from photic.daemon.alerts.rules import Health, Notify, Rule, resolve_rules
 from photic.daemon.commands import parse_command
 from photic.daemon.schedule import Duty, Scheduled
@@ -117,6 +119,12 @@ def load_config(path: Path | str) -> Config:
         where = f"{path}, [instruments.{name}]"
         configs[name] = _instrument_config(name, table, base, where)
         built[name] = _build(configs[name], station.data / name, where)
+    try:
+        addresses_of(station.notify)
+        if station.keys:
+            read_station_keys(station.keys)
+    except PhoticError as error:
+        raise PhoticError(f"{path}: {error}") from error
     rules = resolve_rules(station.alerts, station.health, built, station.data, str(path))
     return Config(path.absolute(), station, configs, built, rules)
 

@@ -82,8 +82,11 @@ class Station:
         if settings.dashboard:
             from photic.daemon.dashboard.server import serve_dashboard
 
-            address = stack.enter_context(serve_dashboard(settings.dashboard, self))
-            self.dashboard_url = f"{address}/#token={self.access.local.token}"
+            try:
+                address = stack.enter_context(serve_dashboard(settings.dashboard, self))
+                self.dashboard_url = f"{address}/#token={self.access.local.token}"
+            except PhoticError as error:  # Measuring matters more than being watched.
+                log.error("%s", error)
         addresses = (self.publisher.address, self._control.address)
         stack.enter_context(
             registered(Entry(str(self.data), str(self.config.path), *addresses, self.access.local))

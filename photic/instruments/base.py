@@ -119,7 +119,7 @@ class Instrument(ABC, Generic[S]):
         """Estimated disk use, journal and results together: usually, and in a bloom."""
 
     def alert_presets(self) -> Mapping[str, Mapping[str, Any]]:
-        """Starting points for `[[alerts]]`, by name. Each holds an alert's keys, `stream` and `column` too."""
+        """Starting points for `[[alerts]]`, by name. Each holds an alert's keys, such as `column`."""
         return {}
 
     def health_alerts(self) -> Mapping[str, Mapping[str, Any]]:

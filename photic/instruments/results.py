@@ -53,6 +53,8 @@ def locate(data: Path | str, topic: str) -> tuple[Store, str]:
 
 
 def unknown_topic(data: Path | str, topic: str) -> PhoticError:
+    if not topic:
+        return UsageError(f"Choose a --topic: {', '.join(list_topics(data)) or 'there are none yet'}.")
     error = PhoticError if "." in topic else UsageError
     return error(
         f"{data} holds no rows of '{topic}'. Its topics are: {', '.join(list_topics(data)) or 'none'}."

@@ -6,7 +6,6 @@ import signal
 import socket
 
 import numpy as np
-import psutil
 import pytest
 import xarray
 import zmq
@@ -14,15 +13,8 @@ import zmq
 import photic as library
 from photic.errors import PhoticError
 from photic.formats.store import Store
-from tests.station import RunningStation, running_station, stored, write_config
+from tests.station import RunningStation, is_gone, running_station, stored, write_config
 from tests.support import assert_tables_equal, wait_until
-
-
-def is_gone(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -99,7 +91,7 @@ def test_kills_at_random_moments_lose_and_double_no_synced_record(tmp_path, coun
             wait_until(lambda: is_gone(own["pid"]))
             if victim == "supervisor":
                 station.process.wait()
-                station = RunningStation(config)
+                station.start()
                 station.connect()
         wait_until(lambda: station.instrument("counter").get("run") == 6)
     finally:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 
+import numpy as np
 from pydantic import Field, SecretStr, field_validator, model_validator
 
 from photic.errors import PhoticError
@@ -86,27 +87,25 @@ class Rule(Settings):
     def topic(self) -> str:
         return f"{self.instrument}.{self.stream}"
 
-    def element_index(self, column: Column) -> tuple[int, ...]:
+    def element_index(self, column: Column) -> int:
         """Where the watched value lies in a row of the column."""
         if column.dtype == "str" or column.labels or len(column.axes) > 1:
             raise PhoticError(f"'{self.column}' is not a number or a list of numbers.")
         if not column.axes:
             if self.element is not None:
                 raise PhoticError(f"'{self.column}' is one number, so it takes no `element`.")
-            return ()
+            return 0
         values = column.axes[0].values
         numbers = [value for value in values if not isinstance(value, str)]
         if isinstance(self.element, float) and numbers and min(numbers) <= self.element <= max(numbers):
-            return (
-                min(range(len(numbers)), key=lambda index: abs(numbers[index] - float(self.element or 0))),
-            )
+            return int(np.abs(np.array(numbers) - self.element).argmin())
         names = [str(value).casefold() for value in values]
         if str(self.element).casefold() not in names:
             known = f"{min(numbers):g} to {max(numbers):g}" if numbers else ", ".join(map(str, values))
             raise PhoticError(
                 f"'{self.column}' has no element '{self.element}'. Set `element` to one of: {known}."
             )
-        return (names.index(str(self.element).casefold()),)
+        return names.index(str(self.element).casefold())
 
 
 def resolve_rules(

@@ -187,7 +187,7 @@ class Alerts:
                 )
                 yield Alert(f"{rule.name}.growth", "growing", text, simulated=simulated)
             if watch.has_no_data:
-                text = f"No {rule.column} from {rule.topic} for {watch.state.quiet_s:.0f} s: its level is unknown."
+                text = f"No {rule.column} from {rule.topic} for {watch.state.quiet_s:.0f} s."
                 yield Alert(f"{rule.name}.no_data", "no data", text, simulated=simulated)
 
     def _health_alerts(self, status: dict[str, Any]) -> Iterator[Alert]:

@@ -69,7 +69,7 @@ class Watch:
             index = self.rule.element_index(table.schema[self.rule.column])
         except (KeyError, PhoticError):  # A swapped model may lack the class.
             return None
-        values = table[self.rule.column][(slice(None), *index)].astype(float)
+        values = table[self.rule.column].reshape(len(table), -1)[:, index].astype(float)
         is_usable = np.isfinite(values)
         if not is_usable.any():
             return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import logging
 import mimetypes
 import socket
 import threading
@@ -154,5 +155,6 @@ def serve_dashboard(address: str, station: Station) -> Iterator[str]:
         try:
             yield url
         finally:
+            logging.getLogger("uvicorn.error").disabled = True  # Cutting off a stalled browser is no fault.
             server.should_exit = True
             thread.join()

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+
+.PHONY: demo test lint install
+
+demo: .venv/photic-installed
+	$(BIN)/photic demo $(ARGS)
+
+install: .venv/photic-installed
+
+test: .venv/dev-installed
+	$(BIN)/pytest -q -n 3 --dist worksteal $(ARGS)
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/uv-installed:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+	echo done > $@
+
+# Without bytecode, every command would start a second or two late.
+INSTALL = $(BIN)/uv pip install --python .venv --compile-bytecode --constraint constraints.txt --editable
+
+.venv/photic-installed: pyproject.toml constraints.txt .venv/uv-installed
+	$(INSTALL) .
+	echo done > $@
+
+.venv/dev-installed: pyproject.toml constraints.txt .venv/uv-installed
+	$(INSTALL) ".[dev]"
+	echo done > $@

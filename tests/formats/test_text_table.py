@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from photic.errors import PhoticError
+from photic.formats.table import NO_TIME
+from photic.formats.text_table import parse_table, read_table
+
+SAVED = {
+    "clean": "id,date,a_440,a_550.5\nA,2024-02-13,1.5,1234.5\nB,2024-02-01,,-0.25\n",
+    "windows": "\ufeffid,date,a_440,a_550.5\r\nA,2024-02-13,1.5,1234.5\r\nB,2024-02-01,,-0.25\r\n\x1a",
+    "old mac": "id,date,a_440,a_550.5\rA,2024-02-13,1.5,1234.5\rB,2024-02-01,,-0.25",
+    "german": "id;date;a_440;a_550,5\nA;13.02.2024;1,5;1.234,5\nB;01.02.2024;;-0,25\n",
+    "french": "id;date;a_440;a_550,5\nA;13/02/2024;1,5;1 234,5\nB;01/02/2024;NA;−0,25\n",
+    "american": 'id,date,a_440,a_550.5\nA,2/13/2024,1.5,"1,234.5"\nB,2/1/24,#N/A,-.25\n',
+    "tabs": "ID\tDate\tA440\ta(550.5 nm)\nA\t13 Feb 2024\t1.5\t1.2345E3\nB\tFeb 1, 2024\tnan\t-0.25\n",
+    "spaces": "id  date      a_440 a_550.5\n A  20240213   1.5  1234.5\n B  20240201  NaN  -0.25\n",
+    "titled": "Cruise 7, leg 2,,,\n,,,\nid,date,a_440,a_550.5\n,,,\n"
+    "A,2024-02-13,1.5,1234.5\n\nB,2024-02-01,,-0.25\n,,,\n",
+    "noted": "# by A. N.\nsep=,\nid,date,a_440,a_550.5\n"
+    "A,2024-02-13,1.5,1234.5\n# rain\nB,2024-02-01,,-0.25\n",
+    "units": "id,date,a_440,a_550.5\n,,1/m,1/m\nA,2024-02-13,1.5,1234.5\nB,2024-02-01,,-0.25\n",
+    "padded": " id , date , a_440 , a_550.5 ,\n"
+    '"A", 2024-02-13 , 1.5 , 1234.5 ,\n"B", 2024-02-01 , , -0.25 ,\n',
+    "joined": "id,date,a_440,a_550.5\nA,2024-02-13,1.5,1234.5\nid,date,a_440,a_550.5\nB,2024-02-01,,-0.25\n",
+    "reordered": ",a_550.5,id,a_440,date\n0,1234.5,A,1.5,2024/02/13\n1,-0.25,B,,2024/02/01\n",
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, form):
+    (tmp_path / "t.csv").write_bytes(SAVED[form].encode())
+    table = read_table(tmp_path / "t.csv")
+    wavelengths_nm, values = table.spectra("a")
+    assert table.text("id").tolist() == ["A", "B"]
+    assert wavelengths_nm.tolist() == [440, 550.5]
+    np.testing.assert_array_equal(values, [[1.5, 1234.5], [np.nan, -0.25]])
+    times_ns, is_utc = table.times("date")
+    assert times_ns.view("M8[ns]").astype("M8[D]").astype(str).tolist() == ["2024-02-13", "2024-02-01"]
+    assert not is_utc
+
+
+@pytest.mark.parametrize(
+    ("text", "read", "message"),
+    [
+        ("x,y\n1,2\n3,four\n", lambda t: t.numbers("y"), "line 3, column 'y': 'four' is not a number"),
+        ('x,y\n1,"1,234"\n', lambda t: t.numbers("y"), "decimal comma or a thousands comma"),
+        ("x,y\n1,2\n3,4\n5,6,7\n8,9\n1,1\n", lambda t: t, "line 4: more cells"),
+        ("x,y\n1,2\n", lambda t: t.numbers("z"), "no column 'z'. Its columns are: x, y"),
+        ("x,x\n1,2\n", lambda t: t.numbers("x"), "more than one column 'x'"),
+        ("x,d\n1,01/02/2024\n", lambda t: t.times("d"), "day/month or month/day"),
+        ("x,d\n1,45321\n", lambda t: t.times("d"), "not a whole date"),
+        ("x,d\n1,2024-10-27 02:30\n", lambda t: t.times("d", timezone="Europe/Paris"), "clocks change"),
+        ("x,d\n1,2024-01-01T01:00Z\n2,2024-01-01T02:00\n", lambda t: t.times("d"), "has no time zone"),
+        ("x,n\n1,caf\ufffd\n", lambda t: t.text("n"), "not UTF-8"),
+        ("\n\n", lambda t: t, "holds no table"),
+    ],
+)
+def test_what_is_wrong_or_ambiguous_is_named(text, read, message):
+    with pytest.raises(PhoticError, match=message):
+        read(parse_table(text, "t.csv"))
+
+
+def test_zones_are_honoured():
+    table = parse_table("x,t\n1,2024-07-01 12:00\n2,2024-07-01T12:00+05:00\n3,\n", "t.csv")
+    times_ns, is_utc = table.times("t", timezone="Europe/Paris")
+    assert times_ns[:2].view("M8[ns]").astype("M8[h]").astype(str).tolist() == [
+        "2024-07-01T10",
+        "2024-07-01T07",
+    ]
+    assert is_utc and times_ns[2] == NO_TIME
+
+
+def test_a_table_of_bare_numbers_has_no_header():
+    table = parse_table("1;0,5\n-2;3\n", "A.csv")
+    assert table.matrix(table.names).tolist() == [[1, 0.5], [-2, 3]]
+
+
+def test_a_workbook_is_named_as_not_text(tmp_path):
+    (tmp_path / "t.xlsx").write_bytes(b"PK\x03\x04\x00\x00")
+    with pytest.raises(PhoticError, match="CSV UTF-8"):
+        read_table(tmp_path / "t.xlsx")
+
+
+@given(st.lists(st.text(',;\t "\n\n1.e-/:#a', max_size=30), min_size=20, max_size=20))
+def test_any_text_gives_a_table_or_a_clear_error(texts):
+    for text in texts:
+        try:
+            table = parse_table(text, "t.csv")
+            assert table.matrix(table.numeric_names()).shape[0] == len(table)
+            assert all(len(table.times(name)[0]) == len(table) for name in table.names[:1])
+        except PhoticError as error:
+            assert "t.csv" in str(error)
