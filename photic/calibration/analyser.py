@@ -11,10 +11,12 @@ import numpy as np
 
 from photic.errors import PhoticError
 from photic.formats.bundle import Bundle, check_conditions, load_bundle, save_bundle
+from photic.formats.text import read_text
 
 KIND = "PFSA calibration"
 MAX_CONDITION_NUMBER = 1e4
 _MAX_MATRIX_FILE_BYTES = 1 << 20
+_STOKES, _DETECTORS = ["I", "Q", "U", "V"], ["I1", "I2", "I3", "I4"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,18 +75,29 @@ def load_calibration(path: Path | str) -> AnalyserCalibration:
 
 
 def _read_bare_matrix(path: Path) -> np.ndarray:
-    from photic.formats.text_table import parse_table, read_text
+    """Sixteen numbers. If rows or columns are named, the names decide their order."""
+    from photic.formats.text_table import parse_table
 
-    table = parse_table(read_text(path, _MAX_MATRIX_FILE_BYTES), str(path))
-    names = table.numeric_names()
-    labels = [name for name in table.names if name not in names]
-    detectors = [table.find(f"I{number}") for number in range(1, 5)]
-    matrix = table.matrix([name for name in detectors if name] if all(detectors) else names)
-    for label in labels:
-        rows = [text.upper() for text in table.text(label)]
-        if sorted(rows) == list("IQUV"):
-            return matrix[[rows.index(component) for component in "IQUV"]]
-    return matrix
+    text = read_text(path, _MAX_MATRIX_FILE_BYTES)
+    table = parse_table(text, str(path), has_header=False)
+    cells = np.char.upper(np.column_stack([table.text(name) for name in table.names]))
+    has_header, has_labels = len(cells) == 5 and _are_names(cells[0, -4:]), cells.shape[1] == 5
+    has_labels = has_labels and _are_names(cells[-4:, 0])
+    if has_header:
+        table = parse_table(text, str(path), has_header=True)
+    matrix = table.matrix(table.names[-4:] if has_labels else table.names)
+    if matrix.shape != (4, 4):
+        return matrix
+    rows, columns = list(cells[-4:, 0]) * has_labels, list(cells[0, -4:]) * has_header
+    if sorted(columns) == _STOKES or sorted(rows) == _DETECTORS:
+        matrix, rows, columns = matrix.T, columns, rows
+    matrix = matrix[np.argsort(rows)] if sorted(rows) == _STOKES else matrix
+    return matrix[:, np.argsort(columns)] if sorted(columns) == _DETECTORS else matrix
+
+
+def _are_names(cells: np.ndarray) -> bool:
+    """Words, or the plain numbering that pandas and R add."""
+    return "".join(cells) in ("0123", "1234") or any(cell[:1].isalpha() for cell in cells if cell != "NAN")
 
 
 def _check_matrix(matrix: np.ndarray, path: Path) -> None:

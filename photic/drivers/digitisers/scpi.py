@@ -16,12 +16,15 @@ from photic.errors import DeviceError
 _FRAME_BYTES = 2 * len(CHANNELS)
 _TWELVE_BIT_MODEL = "U2331A"
 _POLLS_PER_BLOCK = 25
+_RATE_TOLERANCE = 0.02
 
 
 class ScpiCard(Digitiser):
     def __init__(self, link: ScpiLink, settings: ScpiCardSettings) -> None:
         self._link = link
         self._block_frames = settings.block_frames
+        self._was_ready_s = -math.inf
+        self._late_s = 0.0
         link.write("*RST", "*CLS")
         self.identity = link.query("*IDN?")
         if not re.fullmatch(r"[ -~]*,\s*U23\d\d[ -~]*", self.identity):
@@ -72,6 +75,7 @@ class ScpiCard(Digitiser):
 
     def _start(self) -> None:
         self._link.write("RUN")
+        self._link.query("WAV:STAT?")  # Its answer marks the start: the write alone may sit in a buffer.
 
     def _stop(self) -> None:
         self._link.write("STOP")
@@ -88,17 +92,32 @@ class ScpiCard(Digitiser):
         return block if self._mask == ~0 else block & np.int16(self._mask)
 
     def _wait_for_block(self) -> bool:
-        """False after an overflow. The card is not polled before a block can be due."""
+        """False after an overflow. Polling rests until the next block is nearly due."""
         block_s = self._block_frames / self.rate_hz
-        deadline = time.monotonic() + block_s + SILENCE_S
-        time.sleep(max(0.0, block_s - self.age_s))
+        poll_s = block_s / _POLLS_PER_BLOCK
+        began_s = asked_s = time.monotonic()
+        not_ready_s = -math.inf
         while (status := self._link.query("WAV:STAT?")) in ("EPTY", "FRAG"):
-            if time.monotonic() > deadline:
+            not_ready_s = asked_s
+            if not_ready_s > began_s + block_s + SILENCE_S:
                 raise DeviceError(f"{self._link.address} answers, but has stopped sampling.")
-            time.sleep(block_s / _POLLS_PER_BLOCK)
+            time.sleep(max(poll_s, self._was_ready_s + block_s - poll_s - time.monotonic()))
+            asked_s = time.monotonic()
+        self._was_ready_s = time.monotonic()
         if status not in ("DATA", "OVER"):
             raise self._link.bad_reply("WAV:STAT?", status)
+        self._note_lateness(max(0.0, not_ready_s - (self._position_s + block_s)))
         return status == "DATA"
+
+    def _note_lateness(self, late_s: float) -> None:
+        """A block that was not ready when due shows that the card is slower than it says."""
+        self._position_s += late_s
+        self._late_s += late_s
+        expected_s = self.position / self.rate_hz
+        if self._late_s > 0.5 + _RATE_TOLERANCE * expected_s:
+            raise DeviceError(
+                f"{self._link.address} reports {self.rate_hz:g} Hz, but samples more slowly. Lower rate_hz."
+            )
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +47,10 @@ class Setup:
     """How much later each channel is sampled."""
 
     @property
+    def samples_per_um(self) -> float:
+        return self.rate_hz / (_FLOW_UM_PER_S * self.speed)
+
+    @property
     def flow_ml_per_s(self) -> float:
         """The water that crosses the scattering volume: particles a second, over particles per mL."""
         return VOLUME_ML * _FLOW_UM_PER_S * self.speed / _VOLUME_LENGTH_UM
@@ -63,6 +67,8 @@ class Head:
     def __init__(self, water: Water, setup: Setup = Setup(), seed: int = 0) -> None:
         self.water = water
         self.setup = setup
+        self.pumping: Callable[[], float] = lambda: 1.0
+        """Multiplies the setup's speed; 0 while a pump stands still."""
         self.analyser = hidden_analyser()
         self.steady_light_v: Callable[[], np.ndarray] = lambda: np.zeros(4)
         """A Stokes vector that shines straight into the analyser, as in a calibration."""
@@ -73,6 +79,9 @@ class Head:
         self._drawn_until = 0.0
         self._pulses = np.empty((0, 12))  # Centre, sigma, and five heights on entering and on leaving.
         self._amplifiers: np.ndarray | None = None
+
+    def sample_at(self, rate_hz: float, skew_samples: tuple[float, ...]) -> None:
+        self.setup = replace(self.setup, rate_hz=rate_hz, skew_samples=skew_samples)
 
     def skip(self, frames: int) -> None:
         """Let time pass with nobody sampling."""
@@ -97,11 +106,10 @@ class Head:
 
     def _admit_particles(self, frames: int) -> None:
         """Draw Poisson arrivals, far enough ahead that a pulse's first light is never missed."""
-        setup = self.setup
+        setup = replace(self.setup, speed=self.setup.speed * self.pumping())
         if setup.speed <= 0:
             return
-        samples_per_um = setup.rate_hz / (_FLOW_UM_PER_S * setup.speed)
-        lead = REACH_UM * samples_per_um / _SLOWEST
+        lead = REACH_UM * setup.samples_per_um / _SLOWEST
         start, end = max(self._drawn_until, self.position - lead), self.position + frames + lead
         if end <= start:
             return
@@ -112,15 +120,15 @@ class Head:
             return
         kinds = self._random.permutation(np.repeat(np.arange(len(KINDS)), counts))
         centres = np.sort(self._random.uniform(start, end, len(kinds)))
-        self._pulses = np.concatenate([self._pulses, self._draw_pulses(kinds, centres, samples_per_um)])
+        self._pulses = np.concatenate([self._pulses, self._draw_pulses(kinds, centres, setup)])
         if self.arrivals is not None:
             self.arrivals.append(Arrivals(centres + _AMPLIFIER_POLE / (1 - _AMPLIFIER_POLE), kinds))
 
-    def _draw_pulses(self, kinds: np.ndarray, centres: np.ndarray, samples_per_um: float) -> np.ndarray:
-        roller_phase = 2 * np.pi * _ROLLER_HZ * self.setup.speed * centres / self.setup.rate_hz
+    def _draw_pulses(self, kinds: np.ndarray, centres: np.ndarray, setup: Setup) -> np.ndarray:
+        roller_phase = 2 * np.pi * _ROLLER_HZ * setup.speed * centres / setup.rate_hz
         speeds = self._random.normal(1 + _ROLLER_RIPPLE * np.sin(roller_phase), _SPEED_SPREAD).clip(_SLOWEST)
         lobes = draw_lobes(kinds, self._random)
-        pace = (samples_per_um / speeds)[lobes.particle]
+        pace = (setup.samples_per_um / speeds)[lobes.particle]
         heights = lobes.light * _COUNTS_PER_S11
         heights[..., 4] += _FLUORESCENCE_LEAK * heights[..., 0]
         heights[..., :4] = heights[..., :4] @ self.analyser.T
