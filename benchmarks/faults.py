@@ -102,8 +102,8 @@ def kills(folder, kinds, count):
         assert all(runs[end - 1] <= run for own, run, end in synced if own == name and end), f"{name}: lost"
         records += len(seqs)
     print(
-        f"kills: {count} ({supervisor_kills} of the supervisor), no orphan; {records:,} records, none synced and "
-        f"lost; {check_results_follow_from_the_journal(folder):,} rows equal to a replay; "
+        f"kills: {count} ({supervisor_kills} of the supervisor), no orphan; {records:,} records, none lost; "
+        f"{check_results_follow_from_the_journal(folder):,} rows equal to a replay; "
         f"{check_files_open(folder)} segments open"
     )
 
@@ -136,9 +136,7 @@ def damage(folder, kinds, count):
             )
         lost += len(records) - len(intact)
         path.write_bytes(whole)
-    print(
-        f"damage: {count} journals cut or overwritten; only the {lost:,} damaged records were lost; all replayed"
-    )
+    print(f"damage: {count} journals cut or overwritten, and replayed; only {lost:,} damaged records lost")
 
 
 def devices(folder, kinds, _):

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from photic.daemon.systemd import systemd_unit as systemd_unit
     from photic.errors import PhoticError as PhoticError
     from photic.formats.output import write_tables as write_tables
+    from photic.instruments.campaign import for_each as for_each
     from photic.instruments.export import export as export
     from photic.instruments.reprocess import reprocess as reprocess
     from photic.instruments.results import list_topics as list_topics
@@ -34,6 +35,7 @@ _HOMES = {
     "check_station": "daemon.check",
     "demo_station": "simulators.demo_station",
     "export": "instruments.export",
+    "for_each": "instruments.campaign",
     "list_topics": "instruments.results",
     "make_keys": "daemon.access",
     "open_bench": "simulators.demo",

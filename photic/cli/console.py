@@ -14,6 +14,9 @@ Output = Annotated[
     Path, typer.Option("-o", "--output", help="Where to write; the extension picks the format.")
 ]
 Timezone = Annotated[str | None, typer.Option(help="The zone of times that name none, such as Europe/Paris.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on Dask: a scheduler's address, or `local`.")
+]
 
 
 def command_group(description: str) -> typer.Typer:

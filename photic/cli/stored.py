@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import photic
-from photic.cli.console import Output, Timezone, note, progress_bar
+from photic.cli.console import Output, Scheduler, Timezone, note, progress_bar
 from photic.errors import UsageError
 
 Data = Annotated[Path, typer.Argument(help="The station's data folder.")]
@@ -38,10 +38,13 @@ def reprocess(
         list[str] | None,
         typer.Option("--set", metavar="INSTRUMENT.KEY=VALUE", help="Such as pfsa.model=new.h5; repeatable."),
     ] = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Run the raw records again, through the same settings or new ones."""
     with progress_bar("Reprocessing") as progress:
-        counts = photic.reprocess(data, output, dict(map(_read_change, changes or ())), progress=progress)
+        counts = photic.reprocess(
+            data, output, dict(map(_read_change, changes or ())), scheduler=scheduler, progress=progress
+        )
     for name, count in counts.items():
         note(f"{name}: {count:,} records reprocessed into {output / name}.")
 

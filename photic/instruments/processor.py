@@ -52,6 +52,12 @@ class Processor:
                 log.warning("%s: the stored state is unusable: %s", store.name, describe(error))
                 self._pipeline = self._settings = None
 
+    def adopt(self, rewrite: Rewrite) -> None:
+        """Go on under rewritten settings, as after a command that changed them."""
+        self._rewrite = rewrite
+        if self._settings_payload:
+            self._configure(self._settings_payload)
+
     def checkpoint(self) -> Checkpoint:
         state = pack_state(self._pipeline.state()) if self._pipeline and self._settings else b""
         return Checkpoint(

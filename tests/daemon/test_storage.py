@@ -18,6 +18,7 @@ from photic.daemon.recorder import Recorder
 from photic.daemon.retention import apply_retention
 from photic.formats.journal import encode_record
 from photic.formats.store import Store
+from photic.instruments import reprocess as reprocessing
 from photic.instruments.results import read_messages
 from tests.station import stored
 from tests.support import assert_tables_equal, skip_unless, wait_until
@@ -198,6 +199,29 @@ def test_export_selects_by_time_and_lists_topics(two_runs, photic, tmp_path):
     assert wrong.status == 1 and "counter.events, counter.readings, counter.seconds" in wrong.err
     assert "holds no station data" in photic("export", tmp_path / "no", "-o", tmp_path / "x.csv").err
     assert not (tmp_path / "x.csv").exists()
+
+
+@pytest.mark.parametrize("is_guess_wrong", [False, True])
+def test_reprocessing_in_stretches_equals_one_pass_and_a_rerun_skips_them(
+    two_runs, tmp_path, monkeypatch, is_guess_wrong
+):
+    data, _ = two_runs
+    live = stored(data, "counter.readings")
+    if is_guess_wrong:  # The stored states then count one reading more than the journal gives.
+        path = Store(data / "counter").journal_files()[0].path
+        lost = next(record for record in Store(data / "counter").records() if record.payload == b"3")
+        path.write_bytes(path.read_bytes().replace(encode_record(lost), b""))
+    monkeypatch.setattr(reprocessing, "_STRETCH_SEGMENTS", 3)
+    monkeypatch.setattr(reprocessing, "_LEAST_SEGMENTS", 3)
+    library.reprocess(data, tmp_path / "new")
+
+    rows = stored(tmp_path / "new", "counter.readings")
+    assert len(list((tmp_path / "new/counter/receipts").iterdir())) > 2
+    assert rows["number"].tolist() == [n for n in live["number"] if not (is_guess_wrong and n == 3)]
+    assert rows["total"].tolist() == list(range(1, len(rows) + 1))
+    written = {path: path.stat().st_ino for path in (tmp_path / "new").rglob("*.h5")}
+    library.reprocess(data, tmp_path / "new")
+    assert {path: path.stat().st_ino for path in (tmp_path / "new").rglob("*.h5")} == written
 
 
 def test_reprocess_takes_new_settings_but_not_those_that_acted_before_the_journal(two_runs, photic, tmp_path):

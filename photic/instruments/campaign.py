@@ -1,0 +1,161 @@
+"""Many jobs at once: on this machine's cores, or on a Dask cluster that shares its files."""
+
+import hashlib
+import os
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TypeVar
+
+from photic.errors import PhoticError, UsageError, describe, import_extra
+from photic.formats.atomic import write_atomically
+from photic.formats.record import encode_json
+from photic.progress import Progress, no_progress
+
+Result = TypeVar("Result")
+
+NAME_FIELD = "{name}"
+LOCAL_CLUSTER = "local"
+_CONNECT_S = 10
+
+
+def run_all(
+    calls: Sequence[Callable[[], Result]], scheduler: str | None = None, progress: Progress = no_progress
+) -> list[Result]:
+    """Each call's result, in order. A call may be run twice, if a worker dies during it."""
+    results: dict[int, Result] = {}
+    numbered = [partial(_numbered, number, call) for number, call in enumerate(calls)]
+    with closing(_on_dask(numbered, scheduler) if scheduler and calls else _on_cores(numbered)) as finished:
+        for number, result in finished:
+            results[number] = result
+            progress(len(results), len(calls))
+    return [results[number] for number in range(len(calls))]
+
+
+def _numbered(number: int, call: Callable[[], Result]) -> tuple[int, Result]:
+    return number, call()
+
+
+def _on_cores(calls: Sequence[Callable[[], Result]]) -> Generator[Result, None, None]:
+    if len(calls) < 2:
+        yield from (call() for call in calls)
+        return
+    import joblib
+
+    workers = joblib.Parallel(min(len(calls), joblib.cpu_count()), return_as="generator_unordered")
+    yield from workers(joblib.delayed(call)() for call in calls)
+
+
+def _on_dask(calls: Sequence[Callable[[], Result]], scheduler: str) -> Generator[Result, None, None]:
+    distributed = import_extra("distributed", "dask")
+    with ExitStack() as stack:
+        cluster = scheduler
+        if scheduler == LOCAL_CLUSTER:
+            options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+            http = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
+            cluster = stack.enter_context(distributed.LocalCluster(**options, scheduler_kwargs=http))
+        try:
+            client = stack.enter_context(distributed.Client(cluster, timeout=_CONNECT_S))
+        except (OSError, ValueError) as error:
+            raise PhoticError(f"No Dask scheduler answers at {scheduler}. Check its address.") from error
+        try:
+            for future in distributed.as_completed([client.submit(call, pure=False) for call in calls]):
+                yield future.result()
+        except distributed.KilledWorker as error:
+            raise PhoticError(
+                "One job keeps killing its Dask worker. Give the workers more memory."
+            ) from error
+
+
+def fingerprint(*parts: Any) -> str:
+    """Changes when any part does, or a file or folder that one names, or Photic's version."""
+    described = encode_json([version("photic"), *map(_with_files, parts)])
+    return hashlib.sha256(described).hexdigest()
+
+
+def _with_files(part: Any) -> Any:
+    if isinstance(part, dict):
+        return {key: _with_files(value) for key, value in sorted(part.items())}
+    if isinstance(part, list | tuple):
+        return [_with_files(value) for value in part]
+    if isinstance(part, Path | str) and part and os.path.exists(part):  # noqa: PTH110 (any text may come here)
+        path = Path(part)
+        files = sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]
+        return [str(part), *((str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files)]
+    return part
+
+
+@dataclass(frozen=True)
+class Campaign:
+    """What became of each input."""
+
+    done: list[Path] = field(default_factory=list)
+    skipped: list[Path] = field(default_factory=list)
+    """Done by an earlier run, from the same files and options."""
+    failed: dict[Path, str] = field(default_factory=dict)
+
+
+def for_each(
+    job: Callable[..., Any],
+    inputs: Iterable[Path | str],
+    output: Path | str,
+    *,
+    scheduler: str | None = None,
+    progress: Progress = no_progress,
+    **options: Any,
+) -> Campaign:
+    """Call a file job, such as `photic.core.process`, on each input by itself.
+
+    `{name}` in `output` stands for the input's name without its extension. One input's failure
+    stops no other, and a rerun skips those that are done. `scheduler` is a Dask scheduler's
+    address, or `local`; without one, this machine's cores are used.
+    """
+    sources = list(dict.fromkeys(Path(source).absolute() for source in inputs))
+    targets = [Path(str(output).replace(NAME_FIELD, source.stem)).absolute() for source in sources]
+    if len(set(targets)) < len(targets):
+        remedy = (
+            "Give the inputs distinct names." if NAME_FIELD in str(output) else f"Put {NAME_FIELD} in it."
+        )
+        raise UsageError(f"Several inputs would be written to the same {output}. {remedy}")
+    if overlap := {*map(Path.resolve, sources)} & {*map(Path.resolve, targets)}:
+        raise UsageError(
+            f"{min(overlap)} is an input, and inputs are never overwritten. Name another output."
+        )
+    options = {key: _absolute(value) for key, value in options.items()}
+    campaign, calls = Campaign(), {}
+    for source, target in zip(sources, targets, strict=True):
+        stamp = fingerprint(f"{job.__module__}.{job.__qualname__}", source, options)
+        receipt = target.with_name(f".{target.name}.done")
+        if target.exists() and receipt.is_file() and receipt.read_text() == fingerprint(stamp, target):
+            campaign.skipped.append(source)
+        else:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            calls[source] = partial(
+                _run_job, partial(job, source, **options, output=target), target, receipt, stamp
+            )
+    for source, error in zip(calls, run_all(list(calls.values()), scheduler, progress), strict=True):
+        if error:
+            campaign.failed[source] = error
+        else:
+            campaign.done.append(source)
+    return campaign
+
+
+def _absolute(option: Any) -> Any:
+    """Workers have other working folders."""
+    if isinstance(option, list | tuple):
+        return type(option)(map(_absolute, option))
+    is_file = isinstance(option, str) and os.path.isfile(option)  # noqa: PTH113
+    return Path(option).absolute() if isinstance(option, Path) or is_file else option
+
+
+def _run_job(call: Callable[[], Any], target: Path, receipt: Path, stamp: str) -> str:
+    try:
+        call()
+        write_atomically(receipt, fingerprint(stamp, target).encode())
+    except (PhoticError, OSError) as error:
+        return describe(error)
+    return ""
