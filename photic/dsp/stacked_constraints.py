@@ -17,6 +17,7 @@ A412, A443, A467, A490, A510, A555, A670 = range(7)
 BLUE_RATIO, GREEN_RATIO, PEAK_RATIO, GREEN_SLOPE, SHARE = range(5)
 RATIO_STEPS = 100
 SLOPE_STEP_PER_NM = 1e-4
+_QUANTILES = (0.1, 0.5, 0.9)
 
 
 @kernel(inline="always")
@@ -53,8 +54,8 @@ def _find_roots(
 
 
 @kernel(inline="always")
-def _is_within(value: float, limits: np.ndarray, row: int) -> bool:
-    return limits[row, 0] < value < limits[row, 1]
+def _is_within(numerator: float, denominator: float, low: float, high: float) -> bool:
+    return (low * denominator < numerator) & (numerator < high * denominator)
 
 
 @kernel
@@ -85,7 +86,7 @@ def _drop_negative(survivors: np.ndarray, count: int, is_never_negative: np.ndar
     return kept
 
 
-@kernel
+@kernel(fastmath={"contract", "arcp"})
 def _find_survivors(
     a: np.ndarray,
     fine: np.ndarray,
@@ -115,44 +116,70 @@ def _find_survivors(
             after *= np.exp(-SLOPE_STEP_PER_NM * ANCHORS_NM[A412])
             beyond = SLOPE_STEP_PER_NM * before / (before - after)
             at_412 = excess / (1 - x * _decay(decays[A443, step], -beyond * offsets_nm[A443]))
-            is_positive = True
-            for anchor in range(len(a)):
+            if not limits[SHARE, 0] * a[A412] < at_412 < limits[SHARE, 1] * a[A412]:
+                continue
+            for anchor in range(len(ANCHORS_NM)):
                 p[anchor] = a[anchor] - at_412 * _decay(decays[anchor, step], -beyond * offsets_nm[anchor])
-                is_positive &= p[anchor] > 0
             slope = slopes[step] + beyond
             if (
-                is_positive
-                and _is_within(at_412 / a[A412], limits, SHARE)
-                and _is_within(p[A467] / p[A412], limits, BLUE_RATIO)
-                and _is_within(p[A510] / p[A555], limits, GREEN_RATIO)
-                and _is_within(p[A443] / p[A670], limits, PEAK_RATIO)
-                and _is_within((p[A510] - p[A555]) / p[A443] / 45, limits, GREEN_SLOPE)
-                and (len(fine) == 0 or _has_algal_shape(fine, at_412, slope, p[A443], fine_p))
-            ):
+                (min(p[A412], p[A443], p[A467], p[A490], p[A510], p[A555], p[A670]) > 0)
+                & _is_within(p[A467], p[A412], limits[BLUE_RATIO, 0], limits[BLUE_RATIO, 1])
+                & _is_within(p[A510], p[A555], limits[GREEN_RATIO, 0], limits[GREEN_RATIO, 1])
+                & _is_within(p[A443], p[A670], limits[PEAK_RATIO, 0], limits[PEAK_RATIO, 1])
+                & _is_within(p[A510] - p[A555], 45 * p[A443], limits[GREEN_SLOPE, 0], limits[GREEN_SLOPE, 1])
+            ) and (len(fine) == 0 or _has_algal_shape(fine, at_412, slope, p[A443], fine_p)):
                 survivors[0, count], survivors[1, count] = np.log(at_412), slope
                 is_never_negative[count] = len(fine) == 0 or fine_p.min() > 0
                 count += 1
     return _drop_negative(survivors, count, is_never_negative)
 
 
+@kernel(fastmath=True)
+def _bin(
+    survivors: np.ndarray, offset_nm: float, logs: np.ndarray, bins: np.ndarray, ends: np.ndarray
+) -> None:
+    """Each survivor's ln d and its bin of a histogram, and how many lie in the bins up to each."""
+    lowest, highest = 1e300, -1e300
+    for index in range(len(logs)):
+        logs[index] = survivors[0, index] - survivors[1, index] * offset_nm
+        lowest, highest = min(lowest, logs[index]), max(highest, logs[index])
+    bins_per_log = (len(ends) - 1) / (highest - lowest + 1e-12)
+    for index in range(len(logs)):
+        bins[index] = np.int32((logs[index] - lowest) * bins_per_log)
+    ends[:] = 0
+    for index in range(len(logs)):
+        ends[bins[index]] += 1
+    for index in range(1, len(ends)):
+        ends[index] += ends[index - 1]
+
+
 @kernel
 def _percentiles(survivors: np.ndarray, count: int, offsets_nm: np.ndarray, out: np.ndarray) -> None:
-    """The survivors' order changes little from band to band, so insertion sort has little to do."""
-    logs, slopes = survivors[0, :count][::-1].copy(), survivors[1, :count][::-1].copy()
-    previous_nm = 0.0
+    """Only the few survivors in the bins that hold a percentile are ever sorted."""
+    logs, ordered, bins = np.empty(count), np.empty(count), np.empty(count, np.uint32)
+    ends = np.empty(count // 4 + 1, np.int32)
+    starts, filled = np.empty_like(ends), np.empty_like(ends)
     for band, offset_nm in enumerate(offsets_nm):
-        for index in range(count):
-            slope = slopes[index]
-            value = logs[index] - slope * (offset_nm - previous_nm)
-            place = np.uint64(index)
-            while place > 0 and logs[place - np.uint64(1)] > value:
-                logs[place], slopes[place] = logs[place - np.uint64(1)], slopes[place - np.uint64(1)]
-                place -= np.uint64(1)
-            logs[place], slopes[place] = value, slope
-        previous_nm = offset_nm
-        for level, quantile in enumerate((0.1, 0.5, 0.9)):
+        _bin(survivors, offset_nm, logs, bins, ends)
+        filled[:] = -1
+        for quantile in _QUANTILES:
             below = int(quantile * (count - 1))
-            low, high = np.exp(logs[below]), np.exp(logs[min(below + 1, count - 1)])
+            for rank in (below, min(below + 1, count - 1)):
+                wanted = np.searchsorted(ends, rank + 1)
+                starts[wanted] = ends[wanted - 1] if wanted else 0
+                filled[wanted] = starts[wanted]
+        for index in range(count):
+            own = bins[index]
+            if filled[own] >= 0:
+                place = int(filled[own])
+                filled[own] += 1
+                while place > starts[own] and ordered[place - 1] > logs[index]:
+                    ordered[place] = ordered[place - 1]
+                    place -= 1
+                ordered[place] = logs[index]
+        for level, quantile in enumerate(_QUANTILES):
+            below = int(quantile * (count - 1))
+            low, high = np.exp(ordered[below]), np.exp(ordered[min(below + 1, count - 1)])
             out[level, band] = low + (high - low) * (quantile * (count - 1) - below)
 
 

@@ -88,10 +88,18 @@ def _principal_axes(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def fit_pls(features: np.ndarray, target: np.ndarray, components: int) -> PlsPath:
     """As scikit-learn's `PLSRegression(k, scale=False)`, for k = 1 to `components`."""
+    return fit_pls_each(features, target.reshape(-1, 1), components)[0]
+
+
+def fit_pls_each(features: np.ndarray, targets: np.ndarray, components: int) -> list[PlsPath]:
+    """A separate model for each column of `targets`."""
     axes, scores = _principal_axes(features)
-    cross = (target - target.mean()) @ scores
-    coefficients = axes @ _path((scores**2).sum(axis=0), np.zeros_like(cross), cross, components).T
-    return PlsPath(coefficients, target.mean() - features.mean(axis=0) @ coefficients)
+    variances, paths = (scores**2).sum(axis=0), []
+    for target in targets.T:
+        cross = (target - target.mean()) @ scores
+        coefficients = axes @ _path(variances, np.zeros_like(cross), cross, components).T
+        paths.append(PlsPath(coefficients, target.mean() - features.mean(axis=0) @ coefficients))
+    return paths
 
 
 def pls_leave_one_out(features: np.ndarray, targets: np.ndarray, components: int) -> np.ndarray:

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveFloat
 
+from photic.errors import PhoticError
 from photic.formats.table import Column, Schema, Table, View
 from photic.models.pigments import optics
-from photic.models.pigments.estimates import Retrieval, Task, estimate_columns
+from photic.models.pigments.estimates import LINE_HEIGHT, Retrieval, Task, estimate_columns
+from photic.models.pigments.model import load_model
 from photic.models.pigments.published import ChlorophyllSource, Published, ThreeComponentSource
 from photic.models.pigments.spectra import Quantity, Spectra
 from photic.models.pigments.split import SplitMethod
@@ -25,7 +27,6 @@ TEMPLATE = """\
 # three_component = "brewin2010"  # without a model: also brewin2015 or south-china-sea
 """
 
-LINE_HEIGHT = Column("line_height", "f4", "m-1", "absorption line height at 676 nm, not unsmoothed")
 _DRAWN = ("tchla", "tchlb", "tchlc", "psc", "ppc", "micro", "nano", "pico")
 
 
@@ -43,7 +44,12 @@ class PigmentSettings(Settings):
 
 
 def _retrieval(task: Task, path: Path | None, settings: PigmentSettings, simulated: bool) -> Retrieval:
-    return Published(task, settings.chlorophyll, settings.three_component)
+    if path is None:
+        return Published(task, settings.chlorophyll, settings.three_component)
+    model = load_model(path, task, settings.split)
+    if model.manifest.simulated and not simulated:
+        raise PhoticError(f"{path} was trained on simulated spectra, so it cannot serve a real meter.")
+    return model
 
 
 class PigmentStage:
@@ -74,7 +80,9 @@ class PigmentStage:
             title += " (published coefficients)" * isinstance(retrieval, Published)
             view = View("series" if along == "time" else "profile", title, drawn, along, restart_on)
             columns = (*carried, *estimate_columns(retrieval.names), *extra)
-            return Schema(prefix + name, columns, (view,), {"retrieval": retrieval.describe(blank)})
+            return Schema(
+                prefix + name, columns, (view,), {"retrieval": retrieval.describe(blank)}, essential=True
+            )
 
         self.schemas = (
             schema("pigments", "Pigments", self._pigments, LINE_HEIGHT),

@@ -25,10 +25,12 @@ class Flag(IntFlag):
     NO_SPLIT = auto()
     ASSUMED_ZERO_AT_715 = auto()
     RAISED_TO_ZERO = auto()
+    SHAPE_FROM_CHLOROPHYLL = auto()
 
 
 FLAGS = Column("retrieval_flags", "u2", flags=tuple(name.lower() for name in Flag.__members__))
 UNFAMILIAR = Column("unfamiliar", "u1", description="1 if unlike what the coefficients were fitted on")
+LINE_HEIGHT = Column("line_height", "f4", "m-1", "absorption line height at 676 nm, not unsmoothed")
 
 
 @dataclass
@@ -91,6 +93,9 @@ class Retrieval(Protocol):
 
     @property
     def names(self) -> Sequence[str]: ...
+
+    @property
+    def accepts_chlorophyll(self) -> bool: ...
 
     def describe(self, spectra: Spectra) -> str:
         """In words, how such spectra are turned into results. Raises `PhoticError` if they cannot be."""

@@ -39,12 +39,14 @@ def red_bands(spectra: Spectra) -> np.ndarray:
     return line_bands(spectra) if spectra.covers(LINE_NM[:2]) else RED_PEAK_NM
 
 
-def red_signal(spectra: Spectra) -> np.ndarray:
-    """What chlorophyll is fitted to: the line height or, for want of its bands, a(670)."""
-    if spectra.covers(LINE_NM[:2]):
-        return line_height(spectra)
+def red_peak(spectra: Spectra) -> np.ndarray:
     spectra.require(RED_PEAK_NM, "Chlorophyll")
     return spectra.at(RED_PEAK_NM, linear=True)[:, 0]
+
+
+def red_signal(spectra: Spectra) -> np.ndarray:
+    """What chlorophyll is fitted to: the line height or, for want of its bands, a(670)."""
+    return line_height(spectra) if spectra.covers(LINE_NM[:2]) else red_peak(spectra)
 
 
 def non_algal_shape(wavelengths_nm: np.ndarray) -> np.ndarray:

@@ -23,6 +23,8 @@ class Published:
     """A named source, or A and B of a line-height law."""
     three_component: ThreeComponentSource = "brewin2010"
 
+    accepts_chlorophyll = True
+
     @property
     def names(self) -> list[str]:
         return list(PIGMENTS if self.task == "pigments" else SIZES)
@@ -80,8 +82,7 @@ class Published:
             return _from_gaussian_bands(spectra)
         if source == "bricaud1995":
             scale, exponent = (np.interp(670, laws.bricaud_1995()[0], row) for row in laws.bricaud_1995()[1:])
-            peak = spectra.unsmoothed().at(optics.RED_PEAK_NM, linear=True)[:, 0]
-            return {"tchla": laws.power_law(peak / scale, (1, 1 / exponent))}
+            return {"tchla": laws.power_law(optics.red_peak(spectra.unsmoothed()) / scale, (1, 1 / exponent))}
         if not spectra.covers(optics.LINE_NM):
             raise_flag(flags, slice(None), Flag.ASSUMED_ZERO_AT_715)
         return {"tchla": Reconstruction(np.array(self._line_law(source))).chlorophyll(spectra)}

@@ -23,37 +23,41 @@ class Reconstruction:
 
     chlorophyll_law: np.ndarray = field(default_factory=lambda: np.array(laws.LINE_HEIGHT_LAWS["boss2013"]))
     red_bands_nm: np.ndarray = field(default_factory=lambda: np.empty(0))
-    """Where a fitted law reads the unsmoothed spectrum. A published one reads the line height as measured."""
+    """Where a fitted law read the unsmoothed spectrum. A published one reads the line height as measured."""
     bricaud: np.ndarray = field(default_factory=laws.bricaud_1995)
     shape_limits: np.ndarray = field(default_factory=lambda: np.empty((0, 2)))
+
+    @property
+    def reads_line_height(self) -> bool:
+        """If not, chlorophyll follows from a(670), which differs between a_ph, a_p and a_t-w."""
+        return not np.array_equal(self.red_bands_nm, optics.RED_PEAK_NM)
 
     def chlorophyll(self, spectra: Spectra) -> np.ndarray:
         """NaN where there is no red peak."""
         if len(self.red_bands_nm):
-            spectra.require(self.red_bands_nm, "Chlorophyll")
-            values = spectra.unsmoothed().at(self.red_bands_nm, linear=True)
-            signal = optics.red_signal(Spectra(self.red_bands_nm, values))
-        else:
-            signal = optics.line_height(spectra)
+            spectra = spectra.unsmoothed()
+        signal = optics.line_height(spectra) if self.reads_line_height else optics.red_peak(spectra)
         return laws.power_law(np.where(signal > 0, signal, np.nan), self.chlorophyll_law)
 
     def bricaud_spectra(self, tchla: np.ndarray) -> Spectra:
         return Spectra(self.bricaud[0], laws.power_law(tchla[:, None], self.bricaud[1:]))
 
 
-def fit_reconstruction(aph: Spectra, tchla: np.ndarray, bands_nm: np.ndarray) -> Reconstruction:
-    """Refit the line-height law, Bricaud's laws at `bands_nm` and the stacked constraints' shape limits."""
-    aph = aph.unsmoothed()
-    limits = np.empty((0, 2))
-    if aph.covers(ANCHORS_NM):
-        anchors = _anchors(aph)[1]
-        p412, p443, p467, _, p510, p555, p670 = anchors[(anchors > 0).all(axis=1)].T
-        if len(p412):
-            ratios = [p467 / p412, p510 / p555, p443 / p670, (p510 - p555) / p443 / 45]
-            limits = np.quantile(ratios, [0.01, 0.99], axis=1).T
-    bricaud = np.array([laws.fit_log_law(tchla, band) for band in aph.at(bands_nm).T]).T
-    law = laws.fit_log_law(optics.red_signal(aph), tchla)
-    return Reconstruction(law, optics.red_bands(aph), np.vstack([bands_nm, np.nan_to_num(bricaud)]), limits)
+def fit_reconstruction(spectra: Spectra, tchla: np.ndarray, bands_nm: np.ndarray) -> Reconstruction:
+    """Refit the chlorophyll law and, on a_ph, Bricaud's laws and the stacked constraints' shape limits."""
+    spectra, fitted = spectra.unsmoothed(), Reconstruction()
+    if spectra.covers(red_bands_nm := optics.red_bands(spectra)):
+        fitted = Reconstruction(laws.fit_log_law(optics.red_signal(spectra), tchla), red_bands_nm)
+    if spectra.quantity != "aph":
+        return fitted
+    bricaud = np.array([laws.fit_log_law(tchla, band) for band in spectra.at(bands_nm).T]).T
+    fitted = replace(fitted, bricaud=np.vstack([bands_nm, np.nan_to_num(bricaud)]))
+    anchors = _anchors(spectra)[1]
+    p412, p443, p467, _, p510, p555, p670 = anchors[(anchors > 0).all(axis=1)].T
+    if not (spectra.covers(ANCHORS_NM) and len(p412)):
+        return fitted
+    ratios = [p467 / p412, p510 / p555, p443 / p670, (p510 - p555) / p443 / 45]
+    return replace(fitted, shape_limits=np.quantile(ratios, [0.01, 0.99], axis=1).T)
 
 
 class Split(NamedTuple):
@@ -71,6 +75,8 @@ def split(spectra: Spectra, method: SplitMethod = "stacked", regional: Reconstru
     if spectra.quantity == "aph":
         raise PhoticError("These spectra are a_ph already. Splitting takes a_p or a_t-w.")
     if method == "bricaud":
+        if not regional.reads_line_height:
+            raise PhoticError("The bricaud split needs a model whose spectra had bands at 650 and 676 nm.")
         return Split(regional.bricaud_spectra(regional.chlorophyll(spectra)))
     if method == "gaussian":
         if spectra.quantity != "ap":
@@ -84,6 +90,12 @@ def split(spectra: Spectra, method: SplitMethod = "stacked", regional: Reconstru
     return _split_by_constraints(
         spectra, regional.shape_limits if method == "stacked-refit" else SHAPE_LIMITS
     )
+
+
+def needed_bands(spectra: Spectra, method: SplitMethod) -> np.ndarray:
+    if method == "bricaud":
+        return optics.line_bands(spectra)
+    return optics.gaussian_grid(spectra) if method == "gaussian" else ANCHORS_NM
 
 
 def _anchors(spectra: Spectra) -> tuple[np.ndarray, np.ndarray]:

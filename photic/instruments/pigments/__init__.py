@@ -1,0 +1,1 @@
+"""File jobs for pigments and size classes."""

@@ -1,0 +1,186 @@
+"""Train, predict and compare, from files. `photic.pigments` and `photic.sizes` bind these to their task."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from photic.errors import PhoticError, UsageError
+from photic.formats.atomic import check_output
+from photic.formats.output import write_tables
+from photic.instruments.pigments.matching import Window, match
+from photic.instruments.pigments.results import Result, in_blocks
+from photic.instruments.pigments.samples import Paths, Reading, as_paths, read_samples
+from photic.models.pigments import comparison, optics, training
+from photic.models.pigments.estimates import LINE_HEIGHT, Retrieval, Task, estimate_columns
+from photic.models.pigments.holdout import Holdout
+from photic.models.pigments.method import Options
+from photic.models.pigments.model import Model, load_model
+from photic.models.pigments.published import ChlorophyllSource, Published, ThreeComponentSource
+from photic.models.pigments.spectra import Spectra
+from photic.models.pigments.split import SplitMethod
+from photic.models.pigments.training import MatchUps
+from photic.progress import Progress, no_progress
+
+_MOST_NAMED = 10
+
+
+def read_match_ups(
+    table: Paths,
+    hplc: Paths | None = None,
+    *,
+    reading: Reading | None = None,
+    window: Window | None = None,
+    drop_doubtful: bool = False,
+) -> MatchUps:
+    """Spectra with their pigments, from the same rows or from `hplc`. Its `notes` say what was found."""
+    reading = reading or Reading()
+    spectra = read_samples(table, reading, pigments=not hplc)
+    match_ups, notes = match(
+        spectra, read_samples(hplc, reading) if hplc else None, reading.quantity, window or Window()
+    )
+    if len(doubtful := match_ups.ids[match_ups.doubtful]):
+        named = ", ".join(doubtful[:_MOST_NAMED]) + " and others" * (len(doubtful) > _MOST_NAMED)
+        fate = "They are left out." if drop_doubtful else "They are kept; --drop-doubtful leaves them out."
+        notes.append(
+            f"In {len(doubtful)} HPLC rows the accessory pigments disagree with chlorophyll: {named}. {fate}"
+        )
+    if drop_doubtful:
+        match_ups = match_ups.take(~match_ups.doubtful)
+    if negative := (match_ups.spectra.values < 0).any(axis=1).sum():
+        notes.append(f"{negative} spectra have negative absorption somewhere, which is used as it is.")
+    sources = (*as_paths(table), *as_paths(hplc or ()))
+    return replace(
+        match_ups, sources=sources, notes=(f"{len(match_ups)} match-ups of {match_ups.spectra}.", *notes)
+    )
+
+
+def _match_ups(table: Paths | MatchUps) -> MatchUps:
+    return table if isinstance(table, MatchUps) else read_match_ups(table)
+
+
+@dataclass(frozen=True)
+class Jobs:
+    task: Task
+
+    def train(
+        self,
+        table: Paths | MatchUps,
+        output: str | Path | None = None,
+        *,
+        method: str = "default",
+        options: Options | None = None,
+    ) -> Model:
+        """Fit a model, and save it to `output`. For a separate HPLC file, pass `read_match_ups(...)`."""
+        match_ups = _match_ups(table)
+        if output is not None:
+            check_output(Path(output), match_ups.sources)
+        model = training.fit(match_ups, self.task, method, options)
+        if output is not None:
+            model.save(output, match_ups.sources)
+        return model
+
+    def predict(
+        self,
+        table: Paths,
+        output: str | Path | None = None,
+        *,
+        model: str | Path | Model | None = None,
+        split: SplitMethod = "stacked",
+        chlorophyll: ChlorophyllSource | tuple[float, float] = "auto",
+        three_component: ThreeComponentSource = "brewin2010",
+        use_hplc: bool = False,
+        reading: Reading | None = None,
+        metadata: str | Path | None = None,
+        progress: Progress = no_progress,
+    ) -> Result:
+        """Concentrations for each spectrum, by `model` or else by published coefficients.
+
+        With `use_hplc`, methods that start from chlorophyll take the table's own `tchla`.
+        `metadata` is a TOML file of SeaBASS headers, for an output that ends in `.sb`.
+        """
+        reading, inputs = reading or Reading(), as_paths(table)
+        retrieval: Retrieval = Published(self.task, chlorophyll, three_component)
+        if isinstance(model, str | Path):
+            inputs, model = [*inputs, Path(model)], load_model(model, self.task)
+        if model is not None:
+            if (chlorophyll, three_component) != ("auto", "brewin2010"):
+                raise UsageError("Published coefficients and a model cannot both be used. Leave one out.")
+            retrieval = replace(model, split_method=split)
+        samples = read_samples(table, reading, pigments=use_hplc)
+        own = model.manifest.quantity if model else None
+        spectra = (
+            samples.spectra(reading.quantity)
+            if reading.quantity
+            else samples.spectra(own, "aph", "ap", "anw")
+        )
+        if model and model.manifest.simulated and not samples.simulated:
+            raise PhoticError(f"The model was trained on simulated spectra, and {samples.source} is real.")
+        if use_hplc and not (retrieval.accepts_chlorophyll and "tchla" in samples.pigments):
+            raise UsageError("--use-hplc needs a tchla column, and a method that starts from chlorophyll.")
+        description = retrieval.describe(spectra) + "; but chlorophyll from HPLC" * use_hplc
+        has_line = spectra.covers(optics.LINE_NM[:2])
+
+        def work(rows: slice) -> dict[str, np.ndarray]:
+            block: Spectra = spectra.take(rows)
+            arrays = retrieval.predict(block, samples.pigments["tchla"][rows] if use_hplc else None).arrays()
+            return arrays | ({"line_height": optics.line_height(block)} if has_line else {})
+
+        columns = (*estimate_columns(retrieval.names), *[LINE_HEIGHT] * has_line)
+        result = Result.of(self.task, samples, columns, in_blocks(work, len(spectra), progress), description)
+        return result.written(output, inputs, metadata)
+
+    def compare(
+        self,
+        table: Paths | MatchUps,
+        output: str | Path | None = None,
+        *,
+        methods: Sequence[str] = (),
+        holdout: Holdout = "auto",
+        against: Paths | MatchUps | None = None,
+        repeats: int | None = None,
+        options: Options | None = None,
+        reconstructed: bool | None = None,
+        progress: Progress = no_progress,
+    ) -> comparison.Comparison:
+        """Score methods on held-out rows, or on the table `against`.
+
+        `output` is a folder for the tables and pictures, or a table beside which they go.
+        `reconstructed` adds the errors of a rebuilt a_ph, and is the default for size classes.
+        """
+        match_ups, other = _match_ups(table), None if against is None else _match_ups(against)
+        inputs = [*match_ups.sources, *(other.sources if other else ())]
+        if output is not None:
+            check_output(_report_path(Path(output), "scores", ".csv", create=True), inputs)
+        found = comparison.compare(
+            match_ups,
+            self.task,
+            methods,
+            holdout,
+            against=other,
+            repeats=repeats,
+            options=options,
+            reconstructed=self.task == "sizes" if reconstructed is None else reconstructed,
+            progress=progress,
+        )
+        if output is not None:
+            _write_report(found, Path(output), inputs)
+        return found
+
+
+def _report_path(output: Path, name: str, suffix: str, *, create: bool = False) -> Path:
+    if output.suffix.lower() in (".csv", ".h5"):
+        return output if name == "scores" else output.with_name(f"{output.stem}_{name}{suffix}")
+    if create:
+        output.mkdir(exist_ok=True)
+    return output / f"{name}{suffix}"
+
+
+def _write_report(found: comparison.Comparison, output: Path, inputs: list[Path]) -> None:
+    from photic.instruments.pigments.plots import draw_all
+
+    write_tables(found.scores, _report_path(output, "scores", ".csv"), inputs=inputs)
+    if len(found.trials) > len(found.scores):
+        write_tables(found.trials, _report_path(output, "trials", ".csv"), inputs=inputs)
+    draw_all(found, lambda name: _report_path(output, name, ".png"))

@@ -1,0 +1,169 @@
+"""Pair spectra with the HPLC samples of the same water."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from photic.errors import PhoticError
+from photic.formats.table import NO_TIME
+from photic.instruments.pigments.samples import Samples
+from photic.models.pigments import hplc
+from photic.models.pigments.spectra import Quantity
+from photic.models.pigments.training import MatchUps, check_units
+
+_DAY_NS = 86_400 * 10**9
+_KM_PER_DEGREE = 111.2
+
+
+@dataclass(frozen=True)
+class Window:
+    """How far a spectrum may be from an HPLC sample, where no id pairs them."""
+
+    minutes: float = 30.0
+    depth_m: float = 2.0
+    distance_km: float = 5.0
+
+
+def _keys(labels: np.ndarray) -> np.ndarray:
+    return np.char.lower(labels)
+
+
+def _average_replicates(samples: Samples, names: list[str]) -> Samples:
+    """Rows that agree in all the named columns are filters of one sample."""
+    codes = [
+        np.unique(_keys(v) if v.dtype.kind == "U" else v, return_inverse=True)[1]
+        for v in map(samples.about.get, names)
+        if v is not None
+    ]
+    _, first, sample = np.unique(np.array(codes), axis=1, return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    means = {}
+    for name, values in samples.pigments.items():
+        counts = np.bincount(sample, np.isfinite(values))
+        means[name] = (np.bincount(sample, np.nan_to_num(values)) / np.where(counts, counts, np.nan))[order]
+    about = {name: values[first[order]] for name, values in samples.about.items()}
+    return replace(samples, rows=len(first), absorption={}, pigments=means, about=about)
+
+
+def _by_id(spectra: Samples, bottles: Samples) -> np.ndarray:
+    """For each spectrum, its HPLC sample, or -1."""
+    places = {key: place for place, key in enumerate(_keys(bottles.about["id"])) if key}
+    return np.array([places.get(key, -1) for key in _keys(spectra.about["id"])])
+
+
+def _separations(
+    spectra: Samples, rows: np.ndarray, bottles: Samples, bottle: int, window: Window
+) -> list[np.ndarray]:
+    """In each respect that both sides know, as shares of the window."""
+    shared = spectra.about.keys() & bottles.about.keys()
+
+    def difference(name: str) -> np.ndarray:
+        return spectra.about[name][rows] - bottles.about[name][bottle]
+
+    separations = []
+    if spectra.has_time_of_day and bottles.has_time_of_day:
+        separations.append(difference("time") / 60e9 / window.minutes)
+    if {"latitude", "longitude"} <= shared:
+        east = ((difference("longitude") + 180) % 360 - 180) * np.cos(
+            np.radians(bottles.about["latitude"][bottle])
+        )
+        separations.append(np.hypot(difference("latitude"), east) * _KM_PER_DEGREE / window.distance_km)
+    elif "station" in shared and not separations:
+        separations.append(
+            2.0 * (_keys(spectra.about["station"][rows]) != _keys(bottles.about["station"])[bottle])
+        )
+    if (
+        not separations
+        and len(rows)
+        and len(np.unique(spectra.about["time"][rows])) + _same_day(bottles, bottle) > 2
+    ):
+        raise PhoticError(
+            f"Dates alone cannot pair {bottles.source} with {spectra.source}: one day has several samples. "
+            "Give both an id, a time of day, a position or a station."
+        )
+    return [*separations, difference("depth") / window.depth_m] if "depth" in shared else separations
+
+
+def _same_day(bottles: Samples, bottle: int) -> int:
+    """How many samples share this one's date and depth."""
+    alike = [bottles.about[n] == bottles.about[n][bottle] for n in ("time", "depth") if n in bottles.about]
+    return max(int(np.all(alike, axis=0).sum()), 1)
+
+
+def _by_time(spectra: Samples, bottles: Samples, window: Window) -> np.ndarray:
+    """For each HPLC sample, the nearest spectrum within the window, or -1."""
+    is_timed = spectra.has_time_of_day and bottles.has_time_of_day
+    if is_timed and spectra.is_utc != bottles.is_utc:
+        local = bottles if spectra.is_utc else spectra
+        raise PhoticError(f"The times in {local.source} have no zone. Give --timezone, such as UTC.")
+    order = np.argsort(spectra.about["time"], kind="stable")
+    times_ns, nearest = spectra.about["time"][order], np.full(bottles.rows, -1)
+    reach_ns = int(window.minutes * 60e9)
+    for bottle in np.flatnonzero(bottles.about["time"] != NO_TIME):
+        time_ns = int(bottles.about["time"][bottle])
+        midnight_ns = time_ns - time_ns % _DAY_NS
+        span = (
+            (time_ns - reach_ns, time_ns + reach_ns + 1) if is_timed else (midnight_ns, midnight_ns + _DAY_NS)
+        )
+        rows = order[slice(*np.searchsorted(times_ns, span))]
+        separations = np.abs([np.zeros(len(rows)), *_separations(spectra, rows, bottles, bottle, window)])
+        # What one row does not know cannot rule it out, but it loses to a row that is known to be near.
+        separations = np.nan_to_num(separations, nan=1.0)
+        cost = np.where((separations <= 1).all(axis=0), (separations**2).sum(axis=0), np.inf)
+        if np.isfinite(cost).any():
+            nearest[bottle] = rows[cost.argmin()]
+    return nearest
+
+
+def _pair(spectra: Samples, bottles: Samples, window: Window) -> tuple[Samples, np.ndarray, np.ndarray, str]:
+    """The distinct HPLC samples, the paired rows of each side, and what paired them."""
+    if "id" in spectra.about and "id" in bottles.about:
+        named = _average_replicates(bottles, ["id"])
+        found = _by_id(spectra, named)
+        if (found >= 0).any():
+            return named, np.flatnonzero(found >= 0), found[found >= 0], "id"
+    if "time" in spectra.about and "time" in bottles.about:
+        placed = _average_replicates(bottles, ["time", "station", "depth", "latitude", "longitude"])
+        found = _by_time(spectra, placed, window)
+        if (found >= 0).any():
+            return placed, found[found >= 0], np.flatnonzero(found >= 0), "time and place"
+    raise PhoticError(
+        f"No row of {bottles.source} has the id of a spectrum in {spectra.source}, or is within "
+        f"{window.minutes:g} minutes, {window.depth_m:g} m of depth and {window.distance_km:g} km of one."
+    )
+
+
+def match(
+    spectra: Samples, bottles: Samples | None, quantity: Quantity | None, window: Window
+) -> tuple[MatchUps, list[str]]:
+    """The match-ups, and notes on how they were made. Without `bottles`, each row has its own pigments."""
+    chosen = spectra.spectra(quantity) if quantity else spectra.spectra("aph", "ap", "anw")
+    notes, rows = [], np.arange(spectra.rows)
+    if "tchla" not in (bottles or spectra).pigments:
+        remedy = "" if bottles else " If the pigments are in another file, give --hplc."
+        raise PhoticError(f"{(bottles or spectra).source} has no column tchla or Tot_Chl_a.{remedy}")
+    if bottles is None:
+        bottles, bottle_rows = spectra, rows
+    else:
+        bottles, rows, bottle_rows, key = _pair(spectra, bottles, window)
+        notes.append(f"{len(set(bottle_rows))} of {bottles.rows} HPLC samples have a spectrum, by {key}.")
+    about = {name: values[rows] for name, values in spectra.about.items()}
+    about |= {name: values[bottle_rows] for name, values in bottles.about.items()}
+    match_ups = MatchUps(
+        chosen.take(rows),
+        hplc.with_sums({name: values[bottle_rows] for name, values in bottles.pigments.items()}),
+        about.get("id", (bottle_rows + 1).astype(str)),
+        _keys(about["cruise"]) if "cruise" in about else None,
+        about["time"].view("M8[ns]").astype("M8[D]") if "time" in about else None,
+        {
+            s.quantity: s.take(rows)
+            for name, s in spectra.absorption.items()
+            if name == s.quantity != chosen.quantity
+        },
+        simulated=spectra.simulated or bottles.simulated,
+    )
+    match_ups = match_ups.take(match_ups.pigments["tchla"] > 0)
+    if not len(match_ups):
+        raise PhoticError(f"No spectrum has a chlorophyll value above zero in {bottles.source}.")
+    check_units(match_ups)
+    return match_ups, notes

@@ -1,0 +1,158 @@
+"""Pictures of a comparison."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from photic.formats.figure import figure
+from photic.formats.table import Table
+from photic.models.pigments.comparison import Comparison, Route
+from photic.models.pigments.hplc import FLOOR_MG_M3, SIZES
+from photic.models.pigments.scores import STATISTICS, score
+
+_CLASSES = tuple(SIZES)[1:]
+_MARKERS = "osD^v<>pPXh*8d"
+_TRIANGLE = np.array([[0.5, math.sqrt(0.75)], [1, 0], [0, 0]])
+_MOST_TAYLOR_RADIUS = 2.0
+
+Predictions = dict[str, dict[str, np.ndarray]]
+"""By method and target, from optics alone: the five rows of `Pooled`."""
+
+
+def draw_all(comparison: Comparison, path_for: Callable[[str], Path]) -> None:
+    predictions: Predictions = {}
+    for (route, target), arrays in comparison.pooled.items():
+        if route == Route(route.method):
+            predictions.setdefault(route.method, {})[target] = arrays
+    if not predictions:
+        return
+    held_out = f"held out: {comparison.holdout}"
+    for method, targets in predictions.items():
+        rows, columns = _grid(len(targets), 5)
+        with figure(path_for(f"scatter_{method}"), (2.5 * columns + 0.4, 2.6 * rows + 0.6)) as drawing:
+            drawing.suptitle(f"{method}, from optics alone ({held_out}). Orange: flagged unfamiliar.")
+            _draw_scatter(drawing, targets, rows, columns)
+    with figure(path_for("taylor"), (9, 6.5)) as drawing:
+        drawing.suptitle(f"Taylor diagram of the logarithms ({held_out})")
+        _draw_taylor(drawing, predictions)
+    if comparison.task == "sizes":
+        rows, columns = _grid(len(predictions) + 1, 3)
+        with figure(path_for("ternary"), (3.6 * columns, 3.4 * rows)) as drawing:
+            _draw_ternaries(drawing, predictions, rows, columns)
+    if len(comparison.trials) > len(comparison.scores):
+        _draw_repeats(comparison, predictions, path_for(comparison.holdout))
+
+
+def _grid(panels: int, most_columns: int) -> tuple[int, int]:
+    return math.ceil(panels / most_columns), min(panels, most_columns)
+
+
+def _statistics(arrays: np.ndarray) -> dict[str, float]:
+    return dict(zip(STATISTICS, score(*arrays), strict=True))
+
+
+def _draw_scatter(drawing: Figure, targets: dict[str, np.ndarray], rows: int, columns: int) -> None:
+    for place, (target, arrays) in enumerate(targets.items(), 1):
+        axes, found = drawing.add_subplot(rows, columns, place), _statistics(arrays)
+        axes.set_title(f"{target}: MAPD {found['mapd']:.0f} %, r² {found['r2']:.2f}", fontsize=9)
+        measured, predicted, *_, unfamiliar = arrays[:, (arrays[0] > 0) & np.isfinite(arrays[1])]
+        if len(measured):
+            predicted = np.maximum(predicted, FLOOR_MG_M3)
+            span = (0.7 * min(measured.min(), predicted.min()), 1.4 * max(measured.max(), predicted.max()))
+            span = (span[0], max(span[1], 11 * span[0]))
+            axes.scatter(
+                measured, predicted, 7, np.where(unfamiliar > 0, "C1", "C0").tolist(), alpha=0.55, lw=0
+            )
+            axes.plot(span, span, "k", lw=0.7)
+            axes.set(xscale="log", yscale="log", xlim=span, ylim=span, aspect="equal")
+    drawing.supxlabel("HPLC (mg/m³)")
+    drawing.supylabel("Retrieved (mg/m³)")
+
+
+def _draw_taylor(drawing: Figure, predictions: Predictions) -> None:
+    found = {
+        (m, t): _statistics(arrays) for m, targets in predictions.items() for t, arrays in targets.items()
+    }
+    found = {key: statistics for key, statistics in found.items() if np.isfinite(statistics["r"])}
+    radius = min(max([1.2, *(1.08 * each["sd_ratio"] for each in found.values())]), _MOST_TAYLOR_RADIUS)
+    axes: Any = drawing.add_subplot(projection="polar")
+    correlations = [0, 0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 0.99]
+    axes.set_thetagrids(np.degrees(np.arccos(correlations)), [f"r = {r:g}" for r in correlations])
+    axes.set(thetamin=0, thetamax=90, rlim=(0, radius))
+    axes.tick_params(axis="x", pad=12)
+    axes.set_xlabel("Standard deviation, relative to HPLC. Dotted: centred RMS difference.", labelpad=22)
+    angles, radii = np.meshgrid(np.linspace(0, np.pi / 2, 90), np.linspace(0, radius, 90))
+    misfit = np.sqrt(1 + radii**2 - 2 * radii * np.cos(angles))
+    axes.clabel(axes.contour(angles, radii, misfit, [0.25, 0.5, 0.75, 1], colors="0.5", linestyles=":"))
+    axes.plot(0, 1, "k*", ms=14, clip_on=False, label="HPLC")
+    colours = {method: f"C{place}" for place, method in enumerate(predictions)}
+    markers = dict(zip(dict.fromkeys(target for _, target in found), _MARKERS, strict=False))
+    for (method, target), each in found.items():
+        is_on_scale = each["r"] >= 0 and each["sd_ratio"] <= radius
+        place = np.arccos(np.clip(each["r"], 0, 1)), min(each["sd_ratio"], radius)
+        face = colours[method] if is_on_scale else "none"
+        axes.plot(*place, markers[target], color=colours[method], mfc=face, alpha=0.85, clip_on=False)
+    for method, colour in colours.items():
+        axes.plot([], [], color=colour, lw=6, label=method)
+    for target, marker in markers.items():
+        axes.plot([], [], marker, color="0.35", label=target)
+    axes.plot([], [], "o", color="0.35", mfc="none", label="off the scale")
+    drawing.legend(loc="outside right center")
+
+
+def _draw_ternaries(drawing: Figure, predictions: Predictions, rows: int, columns: int) -> None:
+    first = next(iter(predictions.values()))
+    panels = {"HPLC": np.array([first[name][0] for name in _CLASSES]).T}
+    panels |= {method: np.array([own[name][1] for name in _CLASSES]).T for method, own in predictions.items()}
+    for place, (title, classes) in enumerate(panels.items(), 1):
+        axes = drawing.add_subplot(rows, columns, place)
+        _draw_triangle(axes)
+        classes = classes[classes.sum(axis=1) > 0]
+        points = classes / classes.sum(axis=1, keepdims=True) @ _TRIANGLE
+        axes.scatter(*points.T, 8, "k" if title == "HPLC" else f"C{place - 2}", alpha=0.5, lw=0, zorder=3)
+        axes.set_title(title)
+    drawing.suptitle("Shares of chlorophyll a. Each corner is 100 %; lines are 20 % apart.")
+
+
+def _draw_triangle(axes: Axes) -> None:
+    for corner, name in enumerate(_CLASSES):
+        for share in np.arange(0, 1, 0.2):
+            ends = share * _TRIANGLE[corner] + (1 - share) * np.delete(_TRIANGLE, corner, axis=0)
+            axes.plot(*ends.T, color="0.85" if share else "k", lw=0.7)
+        x, y = _TRIANGLE[corner]
+        axes.text(x, y + (0.03 if y else -0.07), name, ha="center")
+    axes.set(aspect="equal", xlim=(-0.08, 1.08), ylim=(-0.1, 0.95))
+    axes.set_axis_off()
+
+
+def _series(table: Table, method: str, target: str) -> Table:
+    wanted = {**Route(method)._asdict(), "target": target}
+    return table.take(np.all([table[name] == value for name, value in wanted.items()], axis=0))
+
+
+def _draw_repeats(comparison: Comparison, predictions: Predictions, path: Path) -> None:
+    """Scores against the training share or, for one share, their quantiles over the random splits."""
+    targets = list(dict.fromkeys(target for own in predictions.values() for target in own))
+    statistics = {"apd": "APD (%)"} if comparison.task == "sizes" else {"mapd": "MAPD (%)"}
+    statistics["r2"] = "r²"
+    rows, columns = _grid(len(targets), 5)
+    is_ratios = comparison.holdout == "ratios"
+    with figure(path, (2.6 * columns + 1.4, 4.2 * rows + 0.4)) as drawing:
+        for place, target in enumerate(targets):
+            for row, (statistic, label) in enumerate(statistics.items()):
+                axes = drawing.add_subplot(
+                    2 * rows, columns, (2 * (place // columns) + row) * columns + place % columns + 1
+                )
+                axes.set_title(f"{target}: {label}")
+                for colour, method in enumerate(predictions):
+                    own = _series(comparison.scores if is_ratios else comparison.trials, method, target)
+                    x = 100 * own["training_share"] if is_ratios else np.linspace(0, 100, len(own))
+                    y = own[statistic] if is_ratios else np.sort(own[statistic])
+                    axes.plot(x, y, color=f"C{colour}", label=method if place + row == 0 else None)
+        drawing.supxlabel("Training share (%)" if is_ratios else "Percentile of the random splits")
+        drawing.legend(loc="outside right upper")
