@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from photic.errors import UsageError
 from photic.progress import Progress, no_progress
 
 Output = Annotated[
@@ -65,6 +66,21 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[Any]], title: str
 def printable(text: str) -> str:
     """Users' text, without the control characters that a terminal would obey."""
     return "".join(character if character.isprintable() else " " for character in text)
+
+
+def read_change(text: str) -> tuple[str, Any]:
+    """Lists and tables are as in TOML. Other values stay text, which each setting reads as its own type."""
+    import tomllib
+
+    key, has_value, value = (part.strip() for part in text.partition("="))
+    if not has_value:
+        raise UsageError(f"--set {text}: write INSTRUMENT.KEY=VALUE, with no value to unset it.")
+    try:
+        return key, tomllib.loads(f"v = {value}")["v"] if value.startswith(
+            ("[", "{", '"', "'")
+        ) else value or None
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"--set {text}: the value is not valid TOML ({error}).") from error
 
 
 def log_to_terminal() -> None:

@@ -1,13 +1,12 @@
 """The commands that work on a station's data folder."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import photic
-from photic.cli.console import Output, Scheduler, Timezone, note, progress_bar
-from photic.errors import UsageError
+from photic.cli.console import Output, Scheduler, Timezone, note, progress_bar, read_change
 
 Data = Annotated[Path, typer.Argument(help="The station's data folder.")]
 
@@ -43,22 +42,7 @@ def reprocess(
     """Run the raw records again, through the same settings or new ones."""
     with progress_bar("Reprocessing") as progress:
         counts = photic.reprocess(
-            data, output, dict(map(_read_change, changes or ())), scheduler=scheduler, progress=progress
+            data, output, dict(map(read_change, changes or ())), scheduler=scheduler, progress=progress
         )
     for name, count in counts.items():
         note(f"{name}: {count:,} records reprocessed into {output / name}.")
-
-
-def _read_change(text: str) -> tuple[str, Any]:
-    """Lists and tables are as in TOML. Other values stay text, which each setting reads as its own type."""
-    import tomllib
-
-    key, has_value, value = (part.strip() for part in text.partition("="))
-    if not has_value:
-        raise UsageError(f"--set {text}: write INSTRUMENT.KEY=VALUE, with no value to unset it.")
-    try:
-        return key, tomllib.loads(f"v = {value}")["v"] if value.startswith(
-            ("[", "{", '"', "'")
-        ) else value or None
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"--set {text}: the value is not valid TOML ({error}).") from error

@@ -1,11 +1,9 @@
 """The one reader of users' tables, as spreadsheets, loggers and people save them."""
 
-import copy
 import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 import polars as pl
@@ -117,12 +115,6 @@ class TextTable:
 
     def _column(self, name: str) -> pl.Series:
         return self._cells[str(self._position(name))]
-
-    def replacing(self, name: str, pattern: str, text: str) -> Self:
-        """A copy in which a column's matches of a regular expression are replaced."""
-        changed = copy.copy(self)
-        changed._cells = self._cells.with_columns(self._column(name).str.replace(pattern, text))
-        return changed
 
     def error_at(self, row: int, name: str, problem: str) -> PhoticError:
         """An error that names a cell's line, column and value."""
