@@ -1,5 +1,322 @@
 """`photic asd`."""
 
-from photic.cli.console import command_group
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
-app = command_group("The ASD spectroradiometer.")
+import typer
+
+from photic.cli.console import Output, command_group, note, print_table, progress_bar
+from photic.errors import UsageError
+
+if TYPE_CHECKING:
+    from photic.formats.table import Table
+    from photic.instruments.asd.band_study import BandStudy
+
+app = command_group("The ASD spectroradiometer: files, band selection, species and bloom indices.")
+
+_SHOWN_ROWS = 30
+_BAND_SETS = "48, 95, a table of centre and fwhm, CENTRE/FWHM,... or FIRST:LAST:STEP/FWHM"
+
+
+def _option(text: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar)
+
+
+Spectra = Annotated[list[Path], typer.Argument(help="A table of reflectance, or ASD files and folders.")]
+Plot = Annotated[Path | None, _option("Also draw a picture: .png, .pdf or .svg.")]
+Clock = Annotated[str | None, _option("The zone of the clock that dated the files, such as Europe/Paris.")]
+Labels = Annotated[
+    Path | None, _option("A table of species, site, patch and category, by file range or name.")
+]
+ClassColumn = Annotated[str, _option("The column that holds the classes.")]
+Classes = Annotated[str | None, _option("Use only these classes.", metavar="A,B,...")]
+Range = Annotated[str, _option("In nm.", "--range", metavar="FIRST-LAST")]
+Count = Annotated[int, _option("How many bands each method chooses.")]
+Repeats = Annotated[int, _option("Of five-fold cross-validation.")]
+Constants = Annotated[
+    list[str] | None,
+    _option(
+        "Change a phycocyanin constant, as in specific_absorption=0.007.", "--constant", metavar="NAME=VALUE"
+    ),
+]
+
+
+def _finish(notes: Sequence[str], failures: Sequence[str], done: str = "") -> None:
+    for message in (*notes, *(f"photic: {failure}" for failure in failures)):
+        note(message)
+    if summary := " ".join([done, *[f"{len(failures)} failed."] * bool(failures)]).strip():
+        note(summary)
+    if failures:
+        raise typer.Exit(1)
+
+
+def _wrote(table: "Table", output: Path) -> str:
+    return f"Wrote {len(table)} {'row' if len(table) == 1 else 'rows'} to {output}."
+
+
+def _survey_options(classes: str | None, range_nm: str) -> dict[str, Any]:
+    ends = re.fullmatch(r"\s*(\d+\.?\d*)\s*[-–:,]\s*(\d+\.?\d*)\s*(?:nm)?", range_nm)
+    if ends is None:
+        raise UsageError(f"--range is two wavelengths in nm, such as 415-1000, not '{range_nm}'.")
+    names = [name.strip() for name in (classes or "").split(",") if name.strip()]
+    return {"classes": names, "range_nm": (float(ends[1]), float(ends[2]))}
+
+
+@app.command()
+def process(
+    files: Annotated[list[Path], typer.Argument(help="ASD files, ViewSpec exports, or folders of them.")],
+    output: Output,
+    quantity: Annotated[
+        str | None, _option("reflectance (the default), radiance, irradiance or counts.")
+    ] = None,
+    splice: Annotated[str, _option("parabolic, multiplicative, additive or none.")] = "parabolic",
+    panel: Annotated[str | None, _option("The panel's certificate, a number, or 'embedded'.")] = None,
+    calibration: Annotated[
+        Path | None, _option("The folder of the instrument's .raw, .ill and .ref files.")
+    ] = None,
+    white: Annotated[
+        str | None, _option("The files that are of the panel, as in 1-5,41-45 or 'white*'.")
+    ] = None,
+    max_white_age: Annotated[float, _option("In seconds.")] = 600,
+    bands: Annotated[str | None, _option(f"Resample to {_BAND_SETS}.")] = None,
+    labels: Labels = None,
+    average: Annotated[
+        bool, _option("One row for each patch, or for each series of files.", "--average")
+    ] = False,
+    timezone: Clock = None,
+    plot: Plot = None,
+) -> None:
+    """Turn saved spectra into one table."""
+    from photic.instruments.asd.process import process
+
+    with progress_bar("Reading") as progress:
+        outcome = process(
+            files,
+            output,
+            quantity=quantity and quantity.lower(),
+            splice=splice.lower(),  # type: ignore[arg-type]
+            panel=panel,
+            calibration=calibration,
+            white=white,
+            max_white_age_s=max_white_age,
+            bands=bands,
+            labels=labels,
+            average=average,
+            timezone=timezone,
+            plot=plot,
+            progress=progress,
+        )
+    _finish(outcome.notes, outcome.failures, _wrote(outcome.table, output))
+
+
+def _water_settings(constants: list[str] | None, **given: Any) -> Any:
+    from photic.calibration.asd.water import WaterSettings
+    from photic.settings import validate
+
+    named = {name: value for name, _, value in (text.partition("=") for text in constants or [])}
+    return validate(WaterSettings, {**given, "phycocyanin": named}, where="Options", error_type=UsageError)
+
+
+def _print_indices(table: "Table", named_by: Sequence[str]) -> None:
+    from photic.pipelines.asd.streams import flag_names
+
+    names = [*named_by, "ndci", "ci", "ci_cyano", "phycocyanin", "chlorophyll"]
+    shown = table.take(slice(_SHOWN_ROWS))
+    flags = [" ".join(flag_names(bits)) for bits in shown["flags"]]
+    print_table([*names, "flags"], list(zip(*(shown[name].tolist() for name in names), flags, strict=True)))
+
+
+@app.command()
+def rrs(
+    folders: Annotated[list[Path], typer.Argument(help="A station's folder, or a folder of them.")],
+    panel: Annotated[str, _option("The plaque's certificate, or its reflectance as a number.")],
+    output: Output,
+    water: Annotated[str | None, _option("The water's files, as in 11-20 or 'lake*'.")] = None,
+    sky: Annotated[str | None, _option("The sky's files.")] = None,
+    plaque: Annotated[str | None, _option("The plaque's files.")] = None,
+    rho: Annotated[
+        float | None, _option("The surface's reflectance for sky light. The default is 0.028.")
+    ] = None,
+    wind: Annotated[float | None, _option("In m/s: rho follows from it.")] = None,
+    rho_table: Annotated[Path | None, _option("Mobley's table, used with --wind and --sun-zenith.")] = None,
+    sun_zenith: Annotated[float | None, _option("In degrees.")] = None,
+    offset: Annotated[str, _option("Subtract residual glint: none, nir or similarity.")] = "none",
+    constants: Constants = None,
+    timezone: Clock = None,
+    plot: Plot = None,
+) -> None:
+    """Remote-sensing reflectance and bloom indices, from water, sky and plaque."""
+    from photic.formats.asd.rho_table import look_up_rho
+    from photic.instruments.asd.rrs import rrs
+
+    if rho is not None and wind is not None:
+        raise UsageError("Give --rho or --wind, not both.")
+    if rho_table or sun_zenith is not None:
+        if not rho_table or wind is None or sun_zenith is None:
+            raise UsageError("--rho-table, --wind and --sun-zenith go together.")
+        rho = look_up_rho(rho_table, wind, sun_zenith)
+    settings = _water_settings(constants, rho=rho, wind_m_s=wind, offset=offset.lower())
+    with progress_bar("Stations") as progress:
+        outcome = rrs(
+            folders,
+            output,
+            panel=panel,
+            water=water,
+            sky=sky,
+            plaque=plaque,
+            settings=settings,
+            timezone=timezone,
+            plot=plot,
+            progress=progress,
+        )
+    _print_indices(outcome.table, ["station"])
+    _finish(outcome.notes, outcome.failures, _wrote(outcome.table, output))
+
+
+@app.command()
+def indices(
+    files: Annotated[list[Path], typer.Argument(help="SeaBASS files or tables of Rrs, or folders of them.")],
+    output: Output,
+    constants: Constants = None,
+) -> None:
+    """Bloom indices from remote-sensing reflectance that is already made."""
+    from photic.instruments.asd.rrs import indices
+
+    outcome = indices(files, output, constants=_water_settings(constants).phycocyanin)
+    _print_indices(outcome.table, ["file", "id"])
+    _finish(outcome.notes, outcome.failures, _wrote(outcome.table, output))
+
+
+@app.command()
+def bands(
+    table: Spectra,
+    output: Annotated[Path | None, _option("Write the histograms and loadings.", "-o", "--output")] = None,
+    labels: Labels = None,
+    class_column: ClassColumn = "species",
+    classes: Classes = None,
+    range_nm: Range = "415-1000",
+    resample: Annotated[
+        list[str] | None,
+        _option(f"native, {_BAND_SETS}. Repeat it for several. The default is native, 95 and 48."),
+    ] = None,
+    smooth: Annotated[int, _option("First smooth over this many channels (cubic Savitzky-Golay).")] = 0,
+    count: Count = 8,
+    repeats: Repeats = 10,
+    plot: Plot = None,
+    as_json: Annotated[bool, _option("Print the results as JSON.", "--json")] = False,
+) -> None:
+    """Choose bands by PCA, by second derivative and by their power to tell species apart."""
+    from photic.formats.record import encode_json
+    from photic.instruments.asd.band_study import study_bands
+
+    with progress_bar("Selecting") as progress:
+        study = study_bands(
+            table,
+            output,
+            labels=labels,
+            class_column=class_column,
+            resample=resample,
+            smooth=smooth,
+            count=count,
+            repeats=repeats,
+            plot=plot,
+            progress=progress,
+            **_survey_options(classes, range_nm),
+        )
+    if as_json:
+        print(encode_json(study.summary()).decode())
+    else:
+        _print_study(study)
+    _finish(study.notes, study.failures)
+
+
+def _listed(wavelengths_nm: Sequence[float]) -> str:
+    return " ".join(f"{nm:.0f}" for nm in wavelengths_nm) if len(wavelengths_nm) <= 20 else "all"
+
+
+def _print_study(study: "BandStudy") -> None:
+    first_nm, last_nm = study.range_nm
+    print(f"{study.spectra} spectra, {first_nm:g}-{last_nm:g} nm, {len(study.classes)} classes\n")
+    shares = [
+        [name, method, *(f"{share:.6f}" for share in found)]
+        for name, by_method in study.summary()["variance_shares"].items()
+        for method, found in by_method.items()
+    ]
+    print_table(["bands", "PCA", *"123456"], shares, "Share of variance, by component")
+    chosen = [
+        [
+            each.resampling,
+            each.method,
+            _listed(each.wavelengths_nm),
+            f"{each.balanced_accuracy:.3f} ± {each.sd:.3f}" if each.balanced_accuracy >= 0 else "",
+        ]
+        for each in study.selections
+    ]
+    print_table(
+        ["bands", "method", "chosen (nm)", "balanced accuracy"],
+        chosen,
+        "Selections, scored on held-out patches",
+    )
+    pairs: dict[tuple[str, str], dict[str, list[float]]] = {}
+    for each in study.agreements:
+        between = "sites" if each.between == "sites" else f"{each.between}: {each.first}, {each.second}"
+        pairs.setdefault((each.resampling, between), {}).setdefault(each.method, []).append(each.correlation)
+    methods = ["covariance", "correlation", "pca", "derivative"]
+    agreed = [
+        [*key, *(f"{sum(found[m]) / len(found[m]):.2f}" if m in found else "" for m in methods)]
+        for key, found in pairs.items()
+    ]
+    print_table(["bands", "between", *methods], agreed, "Agreement of histograms (mean correlation)")
+
+
+@app.command()
+def train(
+    table: Spectra,
+    output: Annotated[Path, _option("The model to write, such as species.h5.", "-o", "--output")],
+    labels: Labels = None,
+    class_column: ClassColumn = "species",
+    classes: Classes = None,
+    range_nm: Range = "415-1000",
+    bands: Annotated[str, _option(f"Choose among these: {_BAND_SETS}.")] = "48",
+    method: Annotated[
+        str, _option("separability, wilks, pca, covariance, correlation, derivative or all.")
+    ] = "separability",
+    count: Count = 8,
+    repeats: Repeats = 10,
+    plot: Plot = None,
+) -> None:
+    """Train a species classifier on a few bands, for `classify` and for a station."""
+    from photic.instruments.asd.species import train
+
+    training = train(
+        table,
+        output,
+        labels=labels,
+        class_column=class_column,
+        bands=bands,
+        method=method.lower(),
+        count=count,
+        repeats=repeats,
+        plot=plot,
+        **_survey_options(classes, range_nm),
+    )
+    scores, classifier = training.scores, training.classifier
+    columns = (scores.classes, scores.support // repeats, scores.recall.tolist(), scores.precision.tolist())
+    print_table(["class", "spectra", "recall", "precision"], list(zip(*columns, strict=True)))
+    print(f"Balanced accuracy on held-out patches: {scores.balanced_accuracy:.3f}")
+    print(f"Bands (nm): {_listed(classifier.bands.centres_nm.tolist())}")
+    origin = ", trained on simulated spectra," if classifier.simulated else ""
+    _finish(training.notes, training.failures, f"Wrote model {classifier.id}{origin} to {output}.")
+
+
+@app.command()
+def classify(
+    table: Spectra, model: Annotated[Path, _option("From `photic asd train`.")], output: Output
+) -> None:
+    """Label spectra with a trained classifier."""
+    from photic.instruments.asd.species import classify
+
+    outcome = classify(table, output, model=model)
+    _finish(outcome.notes, outcome.failures, _wrote(outcome.table, output))

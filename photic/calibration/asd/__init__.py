@@ -1,0 +1,1 @@
+"""From an ASD spectroradiometer's counts to reflectance, radiance and irradiance."""

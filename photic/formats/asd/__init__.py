@@ -1,0 +1,1 @@
+"""The files of ASD spectroradiometers, and the tables that go with them."""

@@ -1,0 +1,105 @@
+"""Spectral libraries: many spectra on one grid, with their names and labels."""
+
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from photic.errors import PhoticError
+from photic.formats.asd.labels import Labels, label_columns, one_spelling
+from photic.formats.seabass import is_seabass, read_seabass
+from photic.formats.table import Table
+from photic.formats.table_layout import name_key
+from photic.formats.text_table import TextTable, read_table
+
+_NAMES = ("file", "id", "name", "station", "sample")
+_WAVELENGTHS = ("wavelength", "wavelength_nm", "wavelengths", "wl", "nm", "lambda")
+_PREFIXES = {"reflectance": ("reflectance", "", "x", "r", "wl"), "rrs": ("rrs", "", "x")}
+
+
+@dataclass(frozen=True)
+class Library:
+    source: str
+    names: np.ndarray
+    wavelengths_nm: np.ndarray
+    spectra: np.ndarray
+    labels: Labels = field(default_factory=dict)
+    simulated: bool = False
+
+    def take(self, rows: np.ndarray) -> "Library":
+        labels = {name: values[rows] for name, values in self.labels.items()}
+        return replace(self, names=self.names[rows], spectra=self.spectra[rows], labels=labels)
+
+    def label(self, name: str) -> np.ndarray | None:
+        """A label column, whatever its letter case; None if it is absent or empty."""
+        found = (values for column, values in self.labels.items() if name_key(column) == name_key(name))
+        return next((one_spelling(values) for values in found if (values != "").any()), None)
+
+
+def read_library(path: Path, quantity: str) -> Library:
+    """Photic's HDF5, or a SeaBASS file or table with a row for each spectrum, or with a column for each."""
+    if path.suffix.lower() in (".h5", ".hdf5"):
+        from photic.formats.hdf5 import read_hdf5
+
+        return library_from_table(read_hdf5(path), quantity, str(path))
+    expected = ["species", "file", *_WAVELENGTHS[:4]]
+    table = read_seabass(path) if is_seabass(path) else read_table(path, expect=expected, has_header=True)
+    library = _from_rows(table, quantity) or _from_columns(table, quantity)
+    if library is None:
+        raise PhoticError(
+            f"{path} holds no spectra. It needs columns such as {quantity}_550 or 550, "
+            "or a column 'wavelength' and one for each spectrum."
+        )
+    if len(library.wavelengths_nm) < 4 or not len(library.names):
+        raise PhoticError(f"{path} needs at least one spectrum, of at least 4 bands.")
+    if not (np.diff(library.wavelengths_nm) > 0).all() or not 100 < library.wavelengths_nm[-1] < 1e5:
+        raise PhoticError(f"{path} must give each wavelength once, in nm.")
+    return library
+
+
+def library_from_table(table: Table, quantity: str, source: str) -> Library:
+    if quantity not in table.schema or len(table.schema[quantity].axes) != 1:
+        raise PhoticError(f"{source} holds no {quantity} spectra.")
+    labels = {column.name: table[column.name] for column in table.schema.columns if column.dtype == "str"}
+    if "flags" in table.schema:
+        labels["flags"] = table["flags"].astype(str)
+    name = next((name for name in _NAMES if name in labels and (labels[name] != "").any()), None)
+    return Library(
+        source,
+        labels.pop(name) if name else _row_numbers(len(table)),
+        np.array(table.schema[quantity].axes[0].values, float),
+        table[quantity].astype(float),
+        labels,
+        "true" in table.schema.attrs.get("simulated", "")
+        or ("simulated" in table.schema and bool(table["simulated"].any())),
+    )
+
+
+def _row_numbers(count: int) -> np.ndarray:
+    return np.arange(1, count + 1).astype(str)
+
+
+def _from_rows(table: TextTable, quantity: str) -> Library | None:
+    if name_key(table.names[0]) in map(name_key, _WAVELENGTHS):
+        return None
+    for prefix in _PREFIXES[quantity]:
+        wavelengths_nm, spectra = table.spectra(prefix)
+        if len(wavelengths_nm) > 1:
+            name = next((n for n in map(table.find, _NAMES) if n and (table.text(n) != "").any()), None)
+            spectral = [column for column in table.names if re.search(r"\d{3}(\.\d+)? ?\(?(nm)?\)?$", column)]
+            labels = label_columns(table, [*spectral, name or ""])
+            simulated = np.isin(np.char.lower(labels.pop("simulated", np.array([""]))), ["1", "true"]).any()
+            names = table.text(name) if name else _row_numbers(len(table))
+            return Library(table.source, names, wavelengths_nm, spectra, labels, bool(simulated))
+    return None
+
+
+def _from_columns(table: TextTable, quantity: str) -> Library | None:
+    if (wavelength := table.find(*_WAVELENGTHS)) is None:
+        return None
+    own = table.find(quantity)
+    names = [own] if own else [name for name in table.names if name != wavelength]
+    wavelengths_nm = table.numbers(wavelength)
+    order = np.argsort(wavelengths_nm)
+    return Library(table.source, np.array(names), wavelengths_nm[order], table.matrix(names)[order].T.copy())

@@ -1,0 +1,75 @@
+"""One saved spectrum, from a binary file or a text export."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+import numpy as np
+
+MAX_CHANNELS = 20_000
+COSINE_RECEPTOR_DEG = 180
+QUANTITY_UNITS = {
+    "reflectance": "1",
+    "radiance": "W m-2 nm-1 sr-1",
+    "irradiance": "W m-2 nm-1",
+    "counts": "1",
+}
+
+
+class Ranging(NamedTuple):
+    """The settings that scale the counts. A smaller SWIR gain amplifies more."""
+
+    integration_ms: float = math.nan
+    swir1_gain: int = 0
+    swir2_gain: int = 0
+
+
+@dataclass(slots=True)
+class Spectrum:
+    name: str
+    wavelengths_nm: np.ndarray
+    values: np.ndarray
+    stored: str | None
+    """What `values` holds, such as `counts` or `reflectance`; None if an export does not say."""
+    version: int = 0
+    """1 to 8, or 0 for a text export."""
+    reference: np.ndarray | None = None
+    """The white reference's counts. A stale one that the file still carries is left out."""
+    has_white: bool | None = None
+    """Whether a white reference was in force; None if an export does not say."""
+    reference_age_s: float = math.nan
+    saved: datetime | None = None
+    """By the computer's clock, with no zone."""
+    is_summer_time: bool = False
+    utc_offset_s: int | None = None
+    is_offset_guessed: bool = False
+    latitude: float = math.nan
+    longitude: float = math.nan
+    altitude_m: float = math.nan
+    ranging: Ranging = Ranging()  # noqa: RUF009
+    joins_nm: tuple[float, float] | None = None
+    """The last channels of the VNIR and SWIR1 detectors."""
+    fore_optic_deg: int = 0
+    serial: int = 0
+    calibration_number: int = 0
+    is_dark_subtracted: bool = True
+    is_saturated: bool = False
+    has_cooler_alarm: bool = False
+    comment: str = ""
+    tail: bytes | memoryview = b""
+    """The blocks after the reference, which `binary.parse_tail` reads."""
+
+
+def true_integration_ms(stored_ms: int) -> float:
+    """The shortest time, 8.5 ms, is stored as 8 or 9."""
+    return 8.5 if stored_ms in (8, 9) else float(stored_ms) if stored_ms > 0 else math.nan
+
+
+def position_degrees(north: float, west: float) -> tuple[float, float]:
+    """Latitude and east longitude from NMEA's ddmm.mmmm; NaN for no fix."""
+    is_valid = abs(north) <= 9000 and abs(west) <= 18000 and abs(north) % 100 < 60 and abs(west) % 100 < 60
+    if not is_valid or not (north or west):
+        return math.nan, math.nan
+    latitude, longitude = (math.copysign(abs(v) // 100 + abs(v) % 100 / 60, v) for v in (north, -west))
+    return latitude, longitude

@@ -1,0 +1,127 @@
+"""ViewSpec's text exports: an optional description, then wavelengths and one column a spectrum."""
+
+import re
+from dataclasses import replace
+from datetime import datetime
+
+import numpy as np
+
+from photic.errors import PhoticError
+from photic.formats.asd.spectrum import (
+    COSINE_RECEPTOR_DEG,
+    MAX_CHANNELS,
+    Ranging,
+    Spectrum,
+    position_degrees,
+    true_integration_ms,
+)
+
+_OPENING = "Text conversion of header file"
+_COLUMN_NAMES = re.compile(
+    r'(?im)^[ \t"]*wavelengths?(?: ?[(\[_]?nm[)\]]?)?"? {0,9}([\t;, |])(?=.*\n(?:[\s;,"|]|nm)*\d)'
+)
+_NAMED_AFTER_FILES = re.compile(r'(?im)^[ \t"]*wavelength.{1,200}?[a-z_\d]\.(asd|0\d\d)\b')
+_SUFFIX_QUANTITIES = {"ref": "reflectance", "rad": "radiance", "irr": "irradiance"}
+
+
+def _decode(data: bytes) -> str:
+    return data.decode("utf-8-sig", "replace").replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def is_export(data: bytes) -> bool:
+    """Whether it has ViewSpec's description, or columns that are named after ASD files."""
+    text = _decode(data[:8192])
+    return _OPENING in text or _NAMED_AFTER_FILES.search(text) is not None
+
+
+def parse_export(data: bytes, name: str) -> list[Spectrum]:
+    """One spectrum for each column. A lone column takes the export's own name."""
+    text = _decode(data)
+    columns = _COLUMN_NAMES.search(text)
+    if columns is None:
+        raise PhoticError(f"{name} has no 'Wavelength' column. Export it again with the x-axis printed.")
+    names, numbers = _parse_columns(text, columns, name)
+    if not names or not 1 < len(numbers) <= MAX_CHANNELS:
+        raise PhoticError(f"{name} holds no spectrum of 2 to {MAX_CHANNELS} channels. Export it again.")
+    wavelengths_nm, *spectra = np.ascontiguousarray(numbers[np.argsort(numbers[:, 0])].T)
+    if not (np.diff(wavelengths_nm) > 0).all() or not np.isfinite(wavelengths_nm[[0, -1]]).all():
+        raise PhoticError(f"{name} has a missing or repeated wavelength. Export it again.")
+    if not text.endswith("\n") and wavelengths_nm[-1] % 25:  # Every instrument's range ends on such a number.
+        raise PhoticError(f"{name} is cut short at {wavelengths_nm[-1]:g} nm. Copy it again.")
+    descriptions = text[: columns.start()].split(_OPENING)[1:]
+    if len(descriptions) != len(names):
+        descriptions = [""] * len(names)
+    found = [
+        _describe(Spectrum(column, wavelengths_nm, values, None), description)
+        for column, values, description in zip(names, spectra, descriptions, strict=True)
+    ]
+    return [replace(found[0], name=name)] if len(found) == 1 else found
+
+
+def _parse_columns(text: str, columns: re.Match[str], source: str) -> tuple[list[str], np.ndarray]:
+    header, _, body = text[columns.start() :].partition("\n")
+    if (plain := _parse_as_written(header, body, columns[1])) is not None:
+        return plain
+    from photic.formats.text_table import parse_table
+
+    first_line = text.count("\n", 0, columns.start()) + 1
+    table = parse_table(f"{header}\n{body}", source, has_header=True, first_line=first_line)
+    return table.names[1:], table.matrix(table.names)
+
+
+def _parse_as_written(header: str, body: str, separator: str) -> tuple[list[str], np.ndarray] | None:
+    """The layout that ViewSpec itself writes, several times faster than the general reader."""
+    names = header.strip().split(separator)
+    if separator not in "\t;" or '"' in header or "," in body or not body.strip():
+        return None
+    try:
+        numbers = np.loadtxt(body.splitlines(), delimiter=separator, ndmin=2, comments=None)
+    except ValueError:
+        return None
+    return ([name.strip() for name in names[1:]], numbers) if numbers.shape[1] == len(names) else None
+
+
+def _describe(spectrum: Spectrum, description: str) -> Spectrum:
+    def number(pattern: str) -> int:
+        return int(found[1]) if (found := re.search(rf"{pattern} *(\d{{1,9}})", description)) else 0
+
+    # The description is of the source file, so it names the quantity only if that was a finished one.
+    spectrum.stored = _SUFFIX_QUANTITIES.get(spectrum.name.rpartition(".")[2].lower())
+    finished = re.search(r"Spectrum file is (reflectance|radiance|irradiance)", description)
+    if finished and number("file version =") == 1:
+        spectrum.stored = finished[1]
+    if "a white reference" in description:
+        spectrum.has_white = "is compared to a white reference" in description
+    spectrum.ranging = Ranging(
+        true_integration_ms(number("ntegration time :")), number("SWIR1 gain was"), number("SWIR2 gain was")
+    )
+    if vnir_last_nm := number("VNIR and SWIR1 was"):
+        spectrum.joins_nm = (vnir_last_nm, number("SWIR1 and SWIR2 was"))
+    spectrum.serial = number("instrument number was")
+    spectrum.calibration_number = number(r"instrument number was +\d+/")
+    is_cosine = "cosine receptor" in description
+    spectrum.fore_optic_deg = COSINE_RECEPTOR_DEG if is_cosine else number("There was an?")
+    spectrum.saved = _saved(description)
+    spectrum.latitude, spectrum.longitude = position_degrees(*_position(description))
+    return spectrum
+
+
+def _saved(description: str) -> datetime | None:
+    """ViewSpec writes the month first."""
+    found = re.search(r"saved: (\d\d)/(\d\d)/((?:19|20|21)\d\d) at (\d\d):(\d\d):(\d\d)", description)
+    if found is None:
+        return None
+    month, day, year, hour, minute, second = map(int, found.groups())
+    try:
+        return datetime(year, month, day, hour, minute, second)  # noqa: DTZ001
+    except ValueError:
+        return None
+
+
+def _position(description: str) -> tuple[float, float]:
+    """North and west as ddmm.mmmm. Numbers small enough to be degrees are not trusted."""
+    pattern = r"Latitude is ([NS]) ?(\d+\.?\d*)\s+GPS-Longitude is ([EW]) ?(\d+\.?\d*)"
+    found = re.search(pattern, description)
+    if found is None or (float(found[2]) <= 90 and float(found[4]) <= 180):
+        return 0.0, 0.0
+    return float(found[2]) * (1 if found[1] == "N" else -1), float(found[4]) * (1 if found[3] == "W" else -1)

@@ -1,0 +1,1 @@
+"""The ASD spectroradiometer: the live instrument and the jobs on its files."""

@@ -1,0 +1,157 @@
+"""Read many files, and turn them into one quantity on one grid."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from photic.calibration.asd.bands import BandSet
+from photic.calibration.asd.panel import MAX_WHITE_AGE_S, Panel
+from photic.calibration.asd.quantities import embedded_panel, to_quantity
+from photic.calibration.asd.radiometry import CalibrationFolder, ratio
+from photic.dsp.resample import apply_matrix
+from photic.dsp.splice import Splice, correct_splices
+from photic.errors import PhoticError, describe
+from photic.formats.asd.files import read_spectra
+from photic.formats.asd.spectrum import MAX_CHANNELS, Spectrum
+from photic.instruments.asd.separate_whites import SeparateWhites
+from photic.pipelines.asd.reading import file_flags, has_old_white
+from photic.pipelines.asd.streams import flag_bits
+from photic.progress import Progress
+
+_FILES_PER_BATCH = 128
+_VNIR_ONLY_NM = 1100
+_NOTHING = np.empty(0)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    quantity: str
+    is_quantity_stated: bool
+    splice: Splice
+    panel: Panel | None = None
+    uses_embedded_panel: bool = False
+    calibration: CalibrationFolder | None = None
+    bands: BandSet | None = None
+    whites: SeparateWhites | None = None
+    max_white_age_s: float = MAX_WHITE_AGE_S
+    matrices: dict[bytes, np.ndarray] = field(default_factory=dict)
+
+    def band_matrix(self, spectrum: Spectrum) -> np.ndarray | None:
+        if self.bands and (key := spectrum.wavelengths_nm.tobytes()) not in self.matrices:
+            try:
+                self.matrices[key] = self.bands.matrix(spectrum.wavelengths_nm)
+            except PhoticError as error:
+                raise PhoticError(f"{spectrum.name}: {error}") from None
+        return self.matrices[key] if self.bands else None
+
+
+@dataclass
+class Converted:
+    spectra: list[Spectrum]
+    """Their descriptions alone; the values are below."""
+    wavelengths_nm: np.ndarray
+    values: np.ndarray
+    flags: np.ndarray
+
+
+def convert_files(
+    paths: Sequence[Path], recipe: Recipe, failures: list[str], progress: Progress
+) -> Converted | None:
+    """In the order given. A file that fails adds its message to `failures`."""
+    batches = [paths[start : start + _FILES_PER_BATCH] for start in range(0, len(paths), _FILES_PER_BATCH)]
+    parts: list[Converted] = []
+    with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+        for done, (converted, failed) in enumerate(pool.map(lambda b: _convert_batch(b, recipe), batches), 1):
+            parts += converted
+            failures += failed
+            progress(done, len(batches))
+    return _join(parts) if parts else None
+
+
+def _convert_batch(paths: Sequence[Path], recipe: Recipe) -> tuple[list[Converted], list[str]]:
+    runs: list[list[tuple[Spectrum, np.ndarray]]] = []
+    failures = []
+    for path in paths:
+        try:
+            spectra = read_spectra(path)
+        except (PhoticError, OSError) as error:
+            spectra = []
+            failures.append(describe(error))
+        for spectrum in spectra:
+            try:
+                values = _values(spectrum, recipe)
+                if not runs or not _is_alike(spectrum, runs[-1][0][0]):
+                    recipe.band_matrix(spectrum)
+                    runs.append([])
+                runs[-1].append((spectrum, values))
+            except PhoticError as error:
+                failures.append(str(error))
+    with np.errstate(all="ignore"):
+        return [_finish(run, recipe) for run in runs], failures
+
+
+def _is_alike(spectrum: Spectrum, other: Spectrum) -> bool:
+    own_nm, other_nm = spectrum.wavelengths_nm, other.wavelengths_nm
+    return spectrum.joins_nm == other.joins_nm and (own_nm is other_nm or np.array_equal(own_nm, other_nm))
+
+
+def _values(spectrum: Spectrum, recipe: Recipe) -> np.ndarray:
+    if recipe.whites:
+        white, spectrum.reference_age_s = recipe.whites.at(spectrum)
+        values = ratio(spectrum.values, white)
+    else:
+        values = to_quantity(spectrum, recipe.quantity, recipe.calibration)
+    return values * embedded_panel(spectrum) if recipe.uses_embedded_panel else values
+
+
+def _finish(run: list[tuple[Spectrum, np.ndarray]], recipe: Recipe) -> Converted:
+    spectra, values = [spectrum for spectrum, _ in run], np.array([row for _, row in run])
+    wavelengths_nm, joins_nm = spectra[0].wavelengths_nm, spectra[0].joins_nm
+    flags = np.array([_flags(spectrum, recipe) for spectrum in spectra], np.uint32)
+    if recipe.panel:
+        values *= recipe.panel.at(wavelengths_nm)
+    if joins_nm:
+        flags[correct_splices(values, wavelengths_nm, joins_nm, recipe.splice)] |= flag_bits(
+            ["splice_skipped"]
+        )
+    elif recipe.splice != "none" and wavelengths_nm[-1] > _VNIR_ONLY_NM:
+        flags |= flag_bits(["splice_skipped"])
+    if recipe.bands and (matrix := recipe.band_matrix(spectra[0])) is not None:
+        used = np.flatnonzero(matrix.any(axis=1))
+        span = slice(used[0], used[-1] + 1)
+        values, wavelengths_nm = apply_matrix(values[:, span], matrix[span]), recipe.bands.centres_nm
+    for spectrum in spectra:  # Lets go of the file's bytes.
+        spectrum.values, spectrum.reference, spectrum.tail = _NOTHING, None, b""
+    return Converted(spectra, wavelengths_nm, values, flags)
+
+
+def _flags(spectrum: Spectrum, recipe: Recipe) -> int:
+    flags = file_flags(spectrum)
+    if recipe.quantity == "reflectance" and has_old_white(spectrum, recipe.max_white_age_s):
+        flags.add("old_white")
+    if spectrum.stored is None and not recipe.is_quantity_stated and not recipe.whites:
+        flags.add("quantity_assumed")
+    return flag_bits(flags)
+
+
+def _join(parts: list[Converted]) -> Converted:
+    """Instruments with other ranges share one grid, with NaN where each has no channel."""
+    grids = {part.wavelengths_nm.tobytes(): part.wavelengths_nm for part in parts}
+    wavelengths_nm = np.unique(np.concatenate(list(grids.values())))
+    if len(wavelengths_nm) > MAX_CHANNELS:
+        raise PhoticError(f"The files' grids add up to over {MAX_CHANNELS} channels. Resample with --bands.")
+    spectra = [spectrum for part in parts for spectrum in part.spectra]
+    values, start = np.empty((len(spectra), len(wavelengths_nm))), 0
+    for part in parts:
+        rows = values[start : (start := start + len(part.values))]
+        if len(part.wavelengths_nm) == len(wavelengths_nm):
+            rows[:] = part.values
+        else:
+            rows[:] = np.nan
+            rows[:, np.searchsorted(wavelengths_nm, part.wavelengths_nm)] = part.values
+        part.values = _NOTHING
+    return Converted(spectra, wavelengths_nm, values, np.concatenate([part.flags for part in parts]))

@@ -1,0 +1,1 @@
+"""An ASD spectroradiometer's journal, turned into spectra, reflectance and bloom indices."""

@@ -1,0 +1,127 @@
+"""One averaged measurement, from a FieldSpec's replies or from saved files."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, timedelta, timezone, tzinfo
+from typing import Any
+
+import numpy as np
+
+from photic.calibration.asd.panel import MAX_WHITE_AGE_S
+from photic.calibration.asd.radiometry import counts_scale
+from photic.drivers.fieldspec import Identity
+from photic.drivers.fieldspec_protocol import Scan
+from photic.formats.asd.spectrum import Ranging, Spectrum
+
+# A capped or shuttered detector reads as its masked pixels do, give or take their fixed pattern.
+_DARK_MARGIN_COUNTS, _DARK_MARGIN_SHARE = 150, 0.1
+_LEAST_WHITE_COUNTS = 500
+
+
+@dataclass
+class Reading:
+    view: str
+    number: int
+    """The journal record that began it, which ties its rows in different streams together."""
+    utc_ns: int
+    clock_s: float
+    """For ages: the monotonic clock, or the clock that dates the files."""
+    wavelengths_nm: np.ndarray
+    joins_nm: tuple[float, float] | None
+    setup: tuple[float, ...]
+    """`Setup`, or for a file `Ranging`."""
+    counts: np.ndarray
+    counts_sd: np.ndarray
+    spectra: int = 1
+    drift: float = math.nan
+    dark_drift: float = math.nan
+    flags: set[str] = field(default_factory=set)
+    labels: dict[str, str] = field(default_factory=dict)
+    file: str = ""
+    latitude: float = math.nan
+    longitude: float = math.nan
+    wind_m_s: float | None = None
+
+    @property
+    def ranging(self) -> Ranging:
+        return Ranging(self.setup[0], int(self.setup[1]), int(self.setup[2]))
+
+    @property
+    def signal(self) -> np.ndarray:
+        """Comparable between settings."""
+        return self.counts * counts_scale(self.wavelengths_nm, self.ranging, self.joins_nm)
+
+    def is_on_grid_of(self, other: "Reading") -> bool:
+        return np.array_equal(self.wavelengths_nm, other.wavelengths_nm)
+
+    def state(self) -> dict[str, Any]:
+        return {**vars(self), "flags": sorted(self.flags)}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "Reading":
+        joins_nm = state["joins_nm"] and tuple(state["joins_nm"])
+        restored = {"flags": set(state["flags"]), "setup": tuple(state["setup"]), "joins_nm": joins_nm}
+        return cls(**{**state, **restored})
+
+
+def mean_and_sd(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    with np.errstate(all="ignore"):
+        return rows.mean(axis=0), rows.std(axis=0, ddof=1) if len(rows) > 1 else np.full(
+            rows.shape[1], np.nan
+        )
+
+
+def _above_masked_pixels(scan: Scan, identity: Identity) -> np.ndarray:
+    return scan.counts[: int(identity.vnir_last_nm - identity.first_nm) + 1] - scan.drift
+
+
+def is_dark(scan: Scan, identity: Identity) -> bool:
+    margin = _DARK_MARGIN_COUNTS + _DARK_MARGIN_SHARE * abs(scan.drift)
+    return bool(abs(_above_masked_pixels(scan, identity).mean()) < margin)
+
+
+def is_lit(scan: Scan, identity: Identity) -> bool:
+    """Whether there is light enough for a white reference."""
+    return bool(np.quantile(_above_masked_pixels(scan, identity), 0.9) > _LEAST_WHITE_COUNTS)
+
+
+def dark_corrected(scans: Sequence[Scan], identity: Identity, dark: Reading | None, sign: int) -> np.ndarray:
+    """Spectra by channels. The SWIR needs no dark; without one the VNIR is NaN."""
+    wavelengths_nm = identity.wavelengths_nm
+    counts = np.array([scan.counts[: len(wavelengths_nm)] for scan in scans])
+    vnir = wavelengths_nm <= identity.vnir_last_nm
+    if dark is None:
+        counts[:, vnir] = np.nan
+    else:
+        drifted = identity.dark_correction + np.array([scan.drift for scan in scans]) - dark.drift
+        counts[:, vnir] += sign * drifted[:, None] - dark.counts[vnir]
+    return counts
+
+
+def file_flags(spectrum: Spectrum) -> set[str]:
+    conditions = {
+        "saturated": spectrum.is_saturated,
+        "cooler_alarm": spectrum.has_cooler_alarm,
+        "no_dark": not spectrum.is_dark_subtracted,
+    }
+    return {flag for flag, holds in conditions.items() if holds}
+
+
+def has_old_white(spectrum: Spectrum, limit_s: float = MAX_WHITE_AGE_S) -> bool:
+    return spectrum.reference_age_s > limit_s
+
+
+def saved_s(spectrum: Spectrum) -> float:
+    """Seconds since 1970 by the computer's clock; NaN if the file has no date."""
+    return spectrum.saved.replace(tzinfo=UTC).timestamp() if spectrum.saved else math.nan
+
+
+def saved_utc_s(spectrum: Spectrum, zone: tzinfo | None) -> float:
+    """NaN if neither the user nor the file gives the clock's zone."""
+    if zone is None and spectrum.utc_offset_s is not None:
+        zone = timezone(timedelta(seconds=spectrum.utc_offset_s))
+    if zone is None or spectrum.saved is None:
+        return math.nan
+    # When the clocks go back an hour comes twice, first in summer time.
+    return spectrum.saved.replace(tzinfo=zone, fold=int(not spectrum.is_summer_time)).timestamp()

@@ -1,0 +1,1 @@
+"""A simulated FieldSpec over a simulated wetland."""
