@@ -14,7 +14,8 @@ import polars as pl
 from photic.errors import PhoticError
 from photic.formats.atomic import TEMPORARY_SUFFIX
 from photic.formats.table import NO_TIME, Schema, Table, coalesce
-from photic.formats.text_table import TextTable, parse_table, read_text
+from photic.formats.text import read_text
+from photic.formats.text_table import TextTable, parse_table
 
 MISSING = -9999
 REQUIRED_METADATA = (
@@ -224,11 +225,15 @@ def _header_value(key: str, value: str) -> str:
     return f"{value}[DEG]" if key in _BOUNDS and value[-1].isdigit() else value
 
 
+def final_path(path: Path) -> Path:
+    """What a writer's temporary file will be called once it is whole."""
+    return path.with_name(re.sub(rf"^\.(.*)\.\w+{re.escape(TEMPORARY_SUFFIX)}$", r"\1", path.name))
+
+
 def _layout(schema: Schema, fields: Sequence[Field], path: Path) -> dict[str, str]:
-    final_name = re.sub(rf"^\.(.*)\.\w+{re.escape(TEMPORARY_SUFFIX)}$", r"\1", path.name)
     columns = [(name, field.units) for field in fields for name in field.names(schema)]
     return {
-        "data_file_name": "_".join(final_name.split()),
+        "data_file_name": "_".join(final_path(path).name.split()),
         "missing": str(MISSING),
         "delimiter": "comma",
         "fields": ",".join(["date", "time", *(name for name, _ in columns)]),

@@ -1,0 +1,32 @@
+"""The ac-s as a library: what `photic acs` does, and the readers beneath it."""
+
+from photic.formats.acs.device import Device, read_device
+from photic.formats.acs.recordings import open_recording
+from photic.formats.cnv import read_cnv
+from photic.formats.seabass import read_seabass
+from photic.formats.ship_logs import read_ship_log
+from photic.instruments.acs.files import PRODUCTS, estimate_lag, make_blanks, process, read
+from photic.instruments.acs.inputs import FileOptions
+from photic.instruments.acs.plots import plot
+from photic.instruments.acs.report import Report
+from photic.pipelines.acs.blanks import BlankLimits
+from photic.simulators.acs.cruise import write_example
+
+__all__ = [
+    "PRODUCTS",
+    "BlankLimits",
+    "Device",
+    "FileOptions",
+    "Report",
+    "estimate_lag",
+    "make_blanks",
+    "open_recording",
+    "plot",
+    "process",
+    "read",
+    "read_cnv",
+    "read_device",
+    "read_seabass",
+    "read_ship_log",
+    "write_example",
+]

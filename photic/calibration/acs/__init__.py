@@ -1,0 +1,1 @@
+"""The ac-s: counts to a and c, and their corrections."""

@@ -1,0 +1,1 @@
+"""The ac-s: packets, device files and recordings."""

@@ -1,0 +1,25 @@
+"""Instruments' text logs, which may be larger than memory."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+_BLOCK_CHARACTERS = 2 << 20
+
+
+def first_lines(path: Path) -> list[str]:
+    """Enough for any header."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(1 << 20).split("\n")[:1000]
+
+
+def line_blocks(path: Path, skip: int = 0) -> Iterator[pl.Series]:
+    """The file's lines, stripped, without the first `skip` and the empty ones."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        for _ in itertools.islice(file, skip):
+            pass
+        while block := file.read(_BLOCK_CHARACTERS):
+            lines = pl.Series((block + file.readline(1 << 16)).split("\n")).str.strip_chars()
+            yield lines.filter(lines != "")

@@ -1,0 +1,146 @@
+"""The lines that a ship's instruments send: Sea-Bird CTDs and thermosalinographs, and NMEA positions."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pynmea2
+
+VARIABLES = ("temperature", "salinity", "sea_temperature", "pressure", "depth", "latitude", "longitude")
+"""The columns of every array of the ship's samples. What an instrument does not give is NaN."""
+TEMPERATURE, SALINITY, SEA_TEMPERATURE, PRESSURE, DEPTH, LATITUDE, LONGITUDE = range(len(VARIABLES))
+SeabirdField = Literal[
+    "temperature",
+    "conductivity",
+    "pressure",
+    "salinity",
+    "sea_temperature",
+    "sound_speed",
+    "date",
+    "time",
+    "skip",
+]
+
+_SEABIRD_READ = ("temperature", "salinity", "sea_temperature", "pressure", "conductivity")
+_KEYS = {"t1": "temperature", "c1": "conductivity", "s": "salinity", "t2": "sea_temperature"}
+_KEYED = re.compile(r"\b(t1|c1|s|t2)=\s*(-?\d+\.\d+)\s*(?:,|$)")
+_LOWEST = np.array([-4, 0, -4, -20, -20, -90, -180])
+_HIGHEST = np.array([45, 60, 45, 12_000, 12_000, 90, 360])
+
+
+@dataclass(frozen=True)
+class Samples:
+    values: np.ndarray
+    """A row of `VARIABLES` for each line that held a sample."""
+    lines: list[int]
+    """Which lines those were."""
+    damaged: int
+    """Lines that looked like samples, and were not."""
+
+
+def split_lines(data: bytes) -> list[str]:
+    return re.findall(r"[^\r\n]+", data.decode("ascii", "replace"))
+
+
+def ship_values(rows: int, conductivity_s_m: np.ndarray | None = None, **given: np.ndarray) -> np.ndarray:
+    """Rows of `VARIABLES`. Impossible values become NaN, and absent salinity comes from conductivity."""
+    values = np.full((rows, len(VARIABLES)), np.nan)
+    for name, column in given.items():
+        values[:, VARIABLES.index(name)] = column
+    if (
+        conductivity_s_m is not None
+        and (wanted := np.isnan(values[:, SALINITY]) & (conductivity_s_m >= 0)).any()
+    ):
+        pressure_dbar = np.nan_to_num(np.fmax(values[wanted, PRESSURE], values[wanted, DEPTH]))
+        values[wanted, SALINITY] = salinity(
+            conductivity_s_m[wanted], values[wanted, TEMPERATURE], pressure_dbar
+        )
+    values[(values < _LOWEST) | (values > _HIGHEST)] = np.nan
+    return values
+
+
+def salinity(
+    conductivity_s_m: np.ndarray, temperature_c: np.ndarray, pressure_dbar: np.ndarray
+) -> np.ndarray:
+    """Practical salinity (PSS-78)."""
+    import gsw
+
+    with np.errstate(all="ignore"):
+        return gsw.SP_from_C(10 * conductivity_s_m, temperature_c, pressure_dbar)
+
+
+def depth_m(pressure_dbar: np.ndarray, latitude: np.ndarray) -> np.ndarray:
+    """UNESCO 1983, as Sea-Bird's software has it. An unknown latitude is 45 degrees, good to 0.3 %."""
+    sine_squared = np.sin(np.radians(np.nan_to_num(latitude, nan=45))) ** 2
+    gravity = 9.780318 * (1 + (5.2788e-3 + 2.36e-5 * sine_squared) * sine_squared) + 1.092e-6 * pressure_dbar
+    return np.polyval([-1.82e-15, 2.279e-10, -2.2512e-5, 9.72659, 0], pressure_dbar) / gravity
+
+
+def parse_seabird(lines: Sequence[str], fields: Sequence[str]) -> Samples:
+    """Lines of the comma-separated `fields`, or the interface box's `t1= ..., c1= ...`."""
+    places = [fields.index(name) if name in fields else len(fields) for name in _SEABIRD_READ]
+    rows, kept, damaged = [], [], 0
+    for number, line in enumerate(lines):
+        if "t1=" in line:
+            found = {_KEYS[key]: value for key, value in _KEYED.findall(line)}
+            cells = [found.get(name, "nan") for name in _SEABIRD_READ]
+        elif "," not in line and (len(fields) != 1 or "." not in line):
+            continue  # A prompt.
+        else:
+            split = [*line.lstrip("#S> ").split(","), "nan"]
+            cells = [split[place] for place in places] if len(split) == len(fields) + 1 else ["damaged"]
+        try:
+            rows.append([float(cell) for cell in cells])
+            kept.append(number)
+        except ValueError:
+            damaged += not line.lstrip()[:2].isalpha()  # Status text is no loss.
+    *columns, conductivity = np.array(rows).reshape(-1, len(_SEABIRD_READ)).T
+    values = ship_values(len(rows), conductivity, **dict(zip(_SEABIRD_READ, columns, strict=False)))
+    return Samples(values, kept, damaged)
+
+
+def infer_seabird_fields(lines: Sequence[str]) -> tuple[str, ...] | None:
+    """The fields, if the lines prove them: their salinity must follow from their other columns."""
+    widths = [line.count(",") + 1 for line in lines]
+    width = max(widths, key=widths.count, default=0)
+    t, c, p, s = "temperature", "conductivity", "pressure", "salinity"
+    for order in ((t, c, s), (t, s, c), (t, c, p, s)):
+        fields = order + ("skip",) * (width - len(order))
+        stated = parse_seabird(lines, fields).values[:, SALINITY]
+        derived = parse_seabird(lines, [name if name != s else "skip" for name in fields]).values[:, SALINITY]
+        if len(stated) == len(derived) and 2 * np.count_nonzero(np.abs(stated - derived) < 0.01) > len(lines):
+            return fields
+    return None
+
+
+def parse_nmea(lines: Sequence[str]) -> Samples:
+    """Positions from GGA and RMC, of any talker. Their dates and times are not trusted, and not read.
+
+    A receiver without a fix gives a sample of NaN.
+    """
+    positions, kept, damaged = [], [], 0
+    for number, line in enumerate(lines):
+        sentence = line[max(line.rfind("$"), 0) :]
+        if sentence[3:7] not in ("GGA,", "RMC,"):
+            continue
+        try:
+            positions.append(_position(pynmea2.parse(sentence)))
+            kept.append(number)
+        except ValueError:
+            damaged += 1
+    latitude, longitude = np.array(positions).reshape(-1, 2).T
+    return Samples(ship_values(len(kept), latitude=latitude, longitude=longitude), kept, damaged)
+
+
+def _position(fix: pynmea2.NMEASentence) -> tuple[float, float]:
+    if not isinstance(fix, pynmea2.GGA | pynmea2.RMC):
+        raise ValueError("not a position")
+    has_fix = fix.status == "A" if isinstance(fix, pynmea2.RMC) else fix.gps_qual not in (None, 0)
+    if not (has_fix and fix.lat and fix.lon):
+        return math.nan, math.nan
+    if fix.lat_dir not in ("N", "S") or fix.lon_dir not in ("E", "W"):
+        raise ValueError("no hemisphere")
+    return fix.latitude, fix.longitude

@@ -1,0 +1,1 @@
+"""The ac-s and the ship's instruments beside it."""

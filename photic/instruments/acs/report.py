@@ -1,0 +1,101 @@
+"""What a file job did, and what its user should know."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from photic.formats.table import Column, Table
+from photic.pipelines.acs import flags
+from photic.pipelines.acs.chain import Chain
+
+_ADVICE = {
+    "in_air": "were measured in air, with empty tubes: their red end reads far below zero",
+    "warming_up": "came while the meter was warming up: they fail, and stay out of bins",
+    "not_finite": "have a channel without a value: they fail, and stay out of bins",
+    "outside_temperature_bins": "are outside the calibrated internal temperatures, and use the end bin",
+    "no_ctd": "have no CTD sample near them",
+    "no_position": "have no position",
+    "meter_temperature": "use the meter's outer thermistor as the water's temperature. Give --ctd or --temperature",
+    "no_salinity": "are not corrected for salinity, which is unknown. Give --ctd or --salinity",
+    "time_uncertain": "follow a power cycle of unknown length, so their times are early",
+    "valve_unknown": "came before the valve's first move, and count as total water",
+}
+_ROW_ADVICE = {
+    "valve_stuck": "lie at or before a filtered period that looked like total water: a stuck valve?",
+    "no_reference": "have no filtered period near them, and no value.",
+}
+
+
+@dataclass
+class Report:
+    product: str
+    rows: int = 0
+    spectra: int = 0
+    damaged: int = 0
+    """Packets, or rows of a text recording, that were dropped."""
+    flagged: Counter[str] = field(default_factory=Counter)
+    """How many spectra carry each flag."""
+    corrections: list[str] = field(default_factory=list)
+    """Each combination that ran on some row."""
+    notes: list[str] = field(default_factory=list)
+    _events: Counter[str] = field(default_factory=Counter, repr=False)
+    _row_flags: Counter[str] = field(default_factory=Counter, repr=False)
+
+    def add(self, tables: list[Table]) -> list[Table]:
+        """Take note of the chain's tables, and pass them on."""
+        for table in tables:
+            if table.schema.name == "events":
+                self._events.update(table["event"].tolist())
+            if table.schema.name == "spectra":
+                self.spectra += len(table)
+                self.flagged.update(_count_flags(table["flags"]))
+            if table.schema.name == self.product:
+                self._row_flags.update(_count_flags(table["flags"]))
+                if "corrections" in table.schema:
+                    ran = [
+                        table.schema["corrections"].labels[code] for code in np.unique(table["corrections"])
+                    ]
+                    self.corrections = list(dict.fromkeys(self.corrections + ran))
+        return tables
+
+    def finish(self, chain: Chain, damaged: int, notes: list[str], time: Column | None) -> None:
+        self.damaged = damaged
+        self.notes += list(dict.fromkeys(notes))[:10]
+        if time is None:
+            self.notes.append("The recording has no clock, so times are empty. Give --start.")
+        elif time.is_local_time:
+            self.notes.append("Times are the recording computer's local time. Give --timezone for UTC.")
+        if "gap" in chain.settings.corrections:
+            gap = chain.corrector.gap
+            how = "" if gap.is_known else ", going by the wavelengths: the data do not show it"
+            self.notes.append(
+                f"The filter gap follows channel {gap.index} ({chain.device.wavelengths_nm[0, gap.index]:g} nm){how}."
+            )
+        if cycles := self._events["power_cycle"]:
+            self.notes.append(f"The meter's counter restarted {cycles} times.")
+        self.notes += [
+            f"{self.flagged[flag]:,} spectra {text}." for flag, text in _ADVICE.items() if self.flagged[flag]
+        ]
+        self.notes += [
+            f"{self._row_flags[flag]:,} rows {text}"
+            for flag, text in _ROW_ADVICE.items()
+            if self._row_flags[flag]
+        ]
+
+    def why_nothing(self) -> str:
+        for flag in ("in_air", "warming_up", "not_finite"):
+            if 2 * self.flagged[flag] > self.spectra:
+                return f"There are no {self.product}: {self.flagged[flag]:,} of {self.spectra:,} spectra {_ADVICE[flag]}."
+        if self.product.startswith("profile"):
+            return "No cast was found. A cast needs depths from --ctd, changing by min_cast_m (4 m) or more."
+        return f"There is no {self.product} row: check the filtered periods' times, and the length of the recording."
+
+
+def _count_flags(marks: np.ndarray) -> dict[str, int]:
+    present = int(np.bitwise_or.reduce(marks))
+    return {
+        name: int(np.count_nonzero(marks & (1 << bit)))
+        for bit, name in enumerate(flags.NAMES)
+        if present >> bit & 1
+    }

@@ -1,0 +1,167 @@
+"""The ac-s's results as a SeaBASS submission: the data, and the companions that its checklist asks for."""
+
+import tarfile
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from photic.errors import PhoticError, UsageError
+from photic.formats.atomic import atomic_output
+from photic.formats.table import Schema, Table, coalesce
+from photic.pipelines.acs import flags
+
+_SCALARS = (
+    ("latitude", "lat", "degrees"),
+    ("longitude", "lon", "degrees"),
+    ("depth", "depth", "m"),
+    ("sea_temperature", "Wt", "degreesC"),
+    ("salinity", "sal", "PSU"),
+    ("count", "bincount", "none"),
+)
+_SPECTRA = {"a": "agp", "c": "cgp", "ap": "ap", "cp": "cp", "ag": "ag", "cg": "cg"}
+_DATA_TYPES = {"profiles": "cast", "particulate": "flow_thru", "filtered": "flow_thru", "bins": "flow_thru"}
+_PROVENANCE = {
+    "meter_serial": "ac-s serial number",
+    "tcal_c": "Reference temperature (degrees C)",
+    "water_coefficients": "Temperature and salinity coefficients",
+    "scattering_reference": "Scattering reference",
+    "lag_s": "Flow lag (s)",
+    "binning": "Bins (mean and standard deviation between the 2.5th and 97.5th percentiles)",
+}
+
+
+class SeabassWriter:
+    """Beside `NAME.sb` goes `NAME.tgz`: the data without the scattering correction, and the device file."""
+
+    def __init__(
+        self,
+        metadata: Path | str | None,
+        device: Path | None,
+        inputs: Sequence[Path],
+        note: Callable[[str], object],
+    ) -> None:
+        self.left_out = 0
+        self._metadata, self._device, self._inputs, self._note = metadata, device, inputs, note
+        self._known: set[str] = set()
+        self._corrections: dict[str, None] = {}
+
+    def __call__(self, tables: Iterable[Table], path: Path) -> None:
+        from photic.formats.seabass import Field, final_path, read_metadata, write_seabass
+
+        given, archive = read_metadata(self._metadata), final_path(path).with_suffix(".tgz")
+        # Which columns have values, and which corrections ran, is known only after the last row.
+        with (
+            tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as scratch,
+            Path(scratch, "rows").open("w+b") as spool,
+        ):
+            schema, batches = self._spool(tables, spool)
+            fields = [
+                Field(*scalar) for scalar in _SCALARS if scalar[0] in self._known or scalar[1][0] == "l"
+            ]
+            fields = [field for field in fields if field.column in schema]
+            for suffix in ("", "_sd"):
+                named = (column for column in _SPECTRA if column + suffix in schema)
+                fields += [Field(column + suffix, _SPECTRA[column], "1/m", suffix) for column in named]
+            header, comments = _header(schema) | given, self._comments(schema)
+            uncorrected = [
+                replace(f, column=f"uncorrected_{f.column}") if f"uncorrected_{f.column}" in schema else f
+                for f in fields
+            ]
+            has_copy = uncorrected != fields
+            companions = (
+                {"associated_archives": archive.name, "associated_archive_types": "metadata"}
+                if has_copy
+                else {}
+            )
+            advice = write_seabass(
+                _unspool(spool, schema, batches), path, fields, header | companions, comments
+            )
+            if has_copy:
+                copy = Path(scratch, f"{archive.stem}_uncorrected.sb")
+                warning = (
+                    "Absorption here has NO scattering correction; the list below describes the main file."
+                )
+                write_seabass(
+                    _unspool(spool, schema, batches), copy, uncorrected, header, [warning, *comments]
+                )
+                self._pack([copy, *filter(None, [self._device])], archive)
+        left_out = f"{self.left_out:,} rows failed their tests or were not this water, and are left out."
+        for line in [left_out] * bool(self.left_out) + advice:
+            self._note(line)
+
+    def _spool(self, tables: Iterable[Table], spool: IO[bytes]) -> tuple[Schema, int]:
+        batches = 0
+        for table in coalesce(tables):
+            if not any(name in table.schema for name in _SPECTRA) or "qc" not in table.schema:
+                raise UsageError(
+                    f"Only spectra go into a SeaBASS file. Write {table.schema.name} to .csv or .h5."
+                )
+            other_water = ("valve_stuck",) if table.schema.name == "filtered" else ("filtered",)
+            is_kept = (table["qc"] < flags.FAIL) & (
+                table["flags"] & (flags.UNUSABLE | flags.bits(*other_water)) == 0
+            )
+            self.left_out += int(np.count_nonzero(~is_kept))
+            if len(table := table.take(is_kept)):
+                self._survey(table)
+                for values in table.arrays.values():
+                    np.save(spool, values)
+                schema, batches = table.schema, batches + 1
+        if not batches:
+            raise PhoticError(
+                "No row passes its tests, so there is nothing to submit. Look at the flags in a .csv."
+            )
+        return schema, batches
+
+    def _survey(self, table: Table) -> None:
+        if (
+            "sea_temperature" in table.schema
+        ):  # Without an intake sensor, the tubes' water is the best there is.
+            measured_c = np.where(table.flagged("meter_temperature"), np.nan, table["temperature"])
+            intake_c = table["sea_temperature"]
+            table.arrays["sea_temperature"] = np.where(np.isnan(intake_c), measured_c, intake_c)
+        self._known |= {
+            name for name, *_ in _SCALARS if name in table.schema and np.isfinite(table[name]).any()
+        }
+        self._corrections |= dict.fromkeys(
+            table.names("corrections") if "corrections" in table.schema else ["none"]
+        )
+
+    def _comments(self, schema: Schema) -> list[str]:
+        comments = ["SIMULATED DATA."] * ("true" in schema.attrs.get("simulated", ""))
+        comments += [f"Corrections, in order: {ran.replace('+', ', ')}" for ran in self._corrections]
+        comments += [
+            f"{words}: {schema.attrs[key]}" for key, words in _PROVENANCE.items() if key in schema.attrs
+        ]
+        return [
+            *comments,
+            f"Processed by Photic. Rows left out by QARTOD tests or as other water: {self.left_out}",
+        ]
+
+    def _pack(self, files: list[Path], archive: Path) -> None:
+        with (
+            atomic_output(archive, self._inputs) as temporary,
+            tarfile.open(temporary, "w:gz", compresslevel=1) as tar,
+        ):
+            for file in files:
+                tar.add(file.resolve(), file.name)
+
+
+def _header(schema: Schema) -> dict[str, str]:
+    header = {
+        "instrument_manufacturer": "WET_Labs",
+        "instrument_model": "ac-s",
+        "data_type": _DATA_TYPES.get(schema.name, ""),
+        "calibration_files": schema.attrs.get("device_file", "").replace(";", ","),
+        "calibration_date": schema.attrs.get("calibration_date", "").replace(";", ","),
+    }
+    return {key: value for key, value in header.items() if value}
+
+
+def _unspool(spool: IO[bytes], schema: Schema, batches: int) -> Iterator[Table]:
+    spool.seek(0)
+    for _ in range(batches):
+        yield Table(schema, {column.name: np.load(spool) for column in schema.columns})

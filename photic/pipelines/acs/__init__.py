@@ -1,0 +1,1 @@
+"""The ac-s: from bytes to spectra, bins and profiles."""
