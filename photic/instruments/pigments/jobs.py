@@ -110,11 +110,7 @@ class Jobs:
             retrieval = replace(model, split_method=split)
         samples = read_samples(table, reading, pigments=use_hplc)
         own = model.manifest.quantity if model else None
-        spectra = (
-            samples.spectra(reading.quantity)
-            if reading.quantity
-            else samples.spectra(own, "aph", "ap", "anw")
-        )
+        spectra = samples.spectra(reading.quantity, own, "aph", "ap", "anw")
         if model and model.manifest.simulated and not samples.simulated:
             raise PhoticError(f"The model was trained on simulated spectra, and {samples.source} is real.")
         if use_hplc and not (retrieval.accepts_chlorophyll and "tchla" in samples.pigments):

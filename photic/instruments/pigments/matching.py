@@ -51,6 +51,18 @@ def _by_id(spectra: Samples, bottles: Samples) -> np.ndarray:
     return np.array([places.get(key, -1) for key in _keys(spectra.about["id"])])
 
 
+def _ids_are_coincidence(
+    spectra: Samples, rows: np.ndarray, bottles: Samples, bottle_rows: np.ndarray
+) -> bool:
+    """Two files may both number their rows from 1, and such ids pair nothing."""
+    if not ("time" in spectra.about and "time" in bottles.about):
+        return False
+    apart_ns = np.abs(spectra.about["time"][rows].astype(float) - bottles.about["time"][bottle_rows])
+    is_dated = (spectra.about["time"][rows] != NO_TIME) & (bottles.about["time"][bottle_rows] != NO_TIME)
+    is_numbered = spectra.about["id"].tolist() == [str(row + 1) for row in range(spectra.rows)]
+    return is_numbered or bool(np.mean(is_dated & (apart_ns > 2 * _DAY_NS)) > 0.5)
+
+
 def _separations(
     spectra: Samples, rows: np.ndarray, bottles: Samples, bottle: int, window: Window
 ) -> list[np.ndarray]:
@@ -99,7 +111,7 @@ def _by_time(spectra: Samples, bottles: Samples, window: Window) -> np.ndarray:
     order = np.argsort(spectra.about["time"], kind="stable")
     times_ns, nearest = spectra.about["time"][order], np.full(bottles.rows, -1)
     reach_ns = int(window.minutes * 60e9)
-    for bottle in np.flatnonzero(bottles.about["time"] != NO_TIME):
+    for bottle in np.flatnonzero(bottles.about["time"] != NO_TIME).tolist():
         time_ns = int(bottles.about["time"][bottle])
         midnight_ns = time_ns - time_ns % _DAY_NS
         span = (
@@ -120,8 +132,9 @@ def _pair(spectra: Samples, bottles: Samples, window: Window) -> tuple[Samples, 
     if "id" in spectra.about and "id" in bottles.about:
         named = _average_replicates(bottles, ["id"])
         found = _by_id(spectra, named)
-        if (found >= 0).any():
-            return named, np.flatnonzero(found >= 0), found[found >= 0], "id"
+        rows = np.flatnonzero(found >= 0)
+        if len(rows) and not _ids_are_coincidence(spectra, rows, named, found[rows]):
+            return named, rows, found[rows], "id"
     if "time" in spectra.about and "time" in bottles.about:
         placed = _average_replicates(bottles, ["time", "station", "depth", "latitude", "longitude"])
         found = _by_time(spectra, placed, window)
@@ -137,7 +150,7 @@ def match(
     spectra: Samples, bottles: Samples | None, quantity: Quantity | None, window: Window
 ) -> tuple[MatchUps, list[str]]:
     """The match-ups, and notes on how they were made. Without `bottles`, each row has its own pigments."""
-    chosen = spectra.spectra(quantity) if quantity else spectra.spectra("aph", "ap", "anw")
+    chosen = spectra.spectra(quantity, "aph", "ap", "anw")
     notes, rows = [], np.arange(spectra.rows)
     if "tchla" not in (bottles or spectra).pigments:
         remedy = "" if bottles else " If the pigments are in another file, give --hplc."

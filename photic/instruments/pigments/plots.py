@@ -16,7 +16,7 @@ from photic.models.pigments.hplc import FLOOR_MG_M3, SIZES
 from photic.models.pigments.scores import STATISTICS, score
 
 _CLASSES = tuple(SIZES)[1:]
-_MARKERS = "osD^v<>pPXh*8d"
+_MARKERS = "osD^v<>pPX*d+x"
 _TRIANGLE = np.array([[0.5, math.sqrt(0.75)], [1, 0], [0, 0]])
 _MOST_TAYLOR_RADIUS = 2.0
 
@@ -114,7 +114,15 @@ def _draw_ternaries(drawing: Figure, predictions: Predictions, rows: int, column
         _draw_triangle(axes)
         classes = classes[classes.sum(axis=1) > 0]
         points = classes / classes.sum(axis=1, keepdims=True) @ _TRIANGLE
-        axes.scatter(*points.T, 8, "k" if title == "HPLC" else f"C{place - 2}", alpha=0.5, lw=0, zorder=3)
+        axes.scatter(
+            points[:, 0],
+            points[:, 1],
+            8,
+            "k" if title == "HPLC" else f"C{place - 2}",
+            alpha=0.5,
+            lw=0,
+            zorder=3,
+        )
         axes.set_title(title)
     drawing.suptitle("Shares of chlorophyll a. Each corner is 100 %; lines are 20 % apart.")
 

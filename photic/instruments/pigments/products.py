@@ -28,11 +28,7 @@ def split(
     """Phytoplankton absorption out of a_t-w or a_p. `model` lends its fit to bricaud or stacked-refit."""
     reading = reading or Reading()
     samples = read_samples(table, reading, pigments=False)
-    spectra = (
-        samples.spectra(reading.quantity)
-        if reading.quantity
-        else samples.spectra(*("anw", "ap")[:: -1 if method == "gaussian" else 1])
-    )
+    spectra = samples.spectra(reading.quantity, None if method == "gaussian" else "anw", "ap")
     regional = load_model(model).reconstruction if model else None
     is_published = model is None or method in ("stacked", "gaussian")
     layout = splitting.split(spectra.take(slice(0)), method, regional)
@@ -80,7 +76,7 @@ def decompose(
     """The 12 Gaussian amplitudes and the non-algal term. `weighted` uses the file's standard deviations."""
     reading = reading or Reading()
     samples = read_samples(table, reading, pigments=False, deviations=weighted)
-    spectra = samples.spectra(reading.quantity) if reading.quantity else samples.spectra("aph", "ap")
+    spectra = samples.spectra(reading.quantity, "aph", "ap")
     deviations = samples.absorption.get(f"{spectra.quantity}_sd")
     if weighted and deviations is None:
         raise PhoticError(f"{samples.source} has no standard deviations, such as {spectra.quantity}440_sd.")

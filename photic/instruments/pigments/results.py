@@ -108,7 +108,7 @@ class Result:
                 raise PhoticError("A SeaBASS file needs UTC times. Give --timezone, or write .csv or .h5.")
             fields = [field for field in _SEABASS_FIELDS if field.column in schema]
             comments = ["Estimated from absorption, not measured.", *self.notes]
-            comments += ["Simulated data."] * ("simulated" in schema)
+            comments += ["SIMULATED DATA."] * ("simulated" in schema)
             advice.extend(write_seabass(tables, path, fields, read_metadata(metadata), comments))
 
         if output is not None:
@@ -122,7 +122,9 @@ class Result:
 def _warnings(table: Table) -> list[str]:
     if FLAGS.name not in table.schema:
         return []
-    counts = {text: np.count_nonzero(table[FLAGS.name] & int(flag)) for flag, text in _FLAG_NOTES.items()}
+    counts = {
+        text: int(np.count_nonzero(table[FLAGS.name] & int(flag))) for flag, text in _FLAG_NOTES.items()
+    }
     if UNFAMILIAR.name in table.schema:
         unfamiliar = int(np.sum(table[UNFAMILIAR.name] & np.isfinite(table["tchla"])))
         remedy = ". Check that absorption is in 1/m, and train on this water" * (2 * unfamiliar > len(table))

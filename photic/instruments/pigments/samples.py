@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 import numpy as np
+import polars as pl
 
 from photic.errors import PhoticError
 from photic.formats.hdf5 import read_hdf5
@@ -22,7 +23,6 @@ _PLACES = {
     "longitude": ("longitude", "lon", "long"),
 }
 _LABELS = {"id": ("id", "sample_id", "sample"), "cruise": ("cruise",), "station": ("station",)}
-_HEADER_HINTS = ("id", "cruise", "tchla", "tchlb", "fuco", "zea", "aph_443", "aph_444", "ap_443", "anw_440")
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,9 @@ class Samples:
     def ids(self) -> np.ndarray:
         return self.about.get("id", np.arange(1, self.rows + 1).astype(str))
 
-    def spectra(self, *preferred: Quantity | None) -> Spectra:
-        """The first of these kinds that the file has."""
+    def spectra(self, asked: Quantity | None, *otherwise: Quantity | None) -> Spectra:
+        """The kind that the user asked for or, without that, the first of the others that the file has."""
+        preferred = (asked,) if asked else otherwise
         for quantity in preferred:
             if quantity in self.absorption:
                 return self.absorption[quantity]
@@ -84,12 +85,11 @@ def _spectra(found: dict[str, tuple[np.ndarray, np.ndarray]], reading: Reading) 
             shared_nm, own, other = np.intersect1d(found["ap"][0], found[part][0], return_indices=True)
             if len(shared_nm):
                 found[quantity] = shared_nm, found["ap"][1][:, own] + sign * found[part][1][:, other]
+    kinds = {name: quantity for quantity in get_args(Quantity) for name in (quantity, f"{quantity}_sd")}
     return {
-        name: Spectra(nm, values, quantity, reading.meter or ("acs" if _looks_like_acs(nm) else "bench"))
-        for quantity in get_args(Quantity)
-        for name in (quantity, f"{quantity}_sd")
-        if name in found and np.isfinite(found[name][1]).any()
-        for nm, values in [found[name]]
+        name: Spectra(nm, values, kinds[name], reading.meter or ("acs" if _looks_like_acs(nm) else "bench"))
+        for name, (nm, values) in found.items()
+        if name in kinds and np.isfinite(values).any()
     }
 
 
@@ -130,35 +130,30 @@ def _long_spectra(table: TextTable, wavelength: str, reading: Reading) -> dict[s
 
 
 def _times(table: TextTable, timezone: str | None) -> tuple[np.ndarray, bool, bool]:
-    """Nanoseconds, whether they are UTC, and whether they go beyond the date."""
+    """Nanoseconds, whether they are UTC, and whether they go beyond the date. A bare date is midnight."""
     if isinstance(table, SeabassTable):
-        times_ns = table.sample_times()
-        if table.has_time_of_day or not table.find("date", "year"):
-            return times_ns, True, True
+        times = table.sample_times().view("M8[ns]")
+        has_time_of_day = table.has_time_of_day or not table.find("date", "year")
         return (
-            np.where(
-                times_ns == NO_TIME,
-                NO_TIME,
-                times_ns.view("M8[ns]").astype("M8[D]").astype("M8[ns]").view("i8"),
-            ),
+            (times if has_time_of_day else times.astype("M8[D]").astype("M8[ns]")).view("i8"),
             True,
-            False,
+            has_time_of_day,
         )
     date, time = table.find("date"), table.find("time", "datetime", "timestamp")
-    if not (date or time) or not len(table):
+    if not (finest := time or date):
         return np.full(len(table), NO_TIME), True, False
-    is_clock = bool(date and time and np.char.str_len(table.text(time)).max() < 18)
-    arguments = (date, time) if is_clock else (time or date, None)
-    has_time_of_day = bool((np.char.find(table.text(str(time or date)), ":") >= 0).any())
-    return *table.times(
-        str(arguments[0]), arguments[1], timezone if has_time_of_day else None
-    ), has_time_of_day
+    cells = pl.Series(table.text(finest))
+    has_time_of_day = cells.str.contains(":").any()
+    timezone = timezone and (timezone if has_time_of_day else "UTC")
+    if date and time and not cells.str.contains(r"\d[-/.]\w+[-/.]\d|\d{8}").any():
+        return *table.times(date, time, timezone), has_time_of_day
+    return *table.times(finest, None, timezone), has_time_of_day
 
 
 def _about(table: TextTable) -> dict[str, np.ndarray]:
     about = {name: table.text(found) for name, aliases in _LABELS.items() if (found := table.find(*aliases))}
     if isinstance(table, SeabassTable):
-        headed = {n: np.full(len(table), table.header[n]) for n in ("cruise", "station") if n in table.header}
+        headed = {name: np.full(len(table), table.header[name]) for name in _LABELS if name in table.header}
         places = zip(_PLACES, ("depth", "lat", "lon"), strict=True)
         return {**headed, **about, **{name: table.coordinate(key) for name, key in places}}
     return about | {
@@ -173,18 +168,18 @@ def _is_known(values: np.ndarray) -> bool:
 
 def _from_text(path: Path, reading: Reading, with_pigments: bool, deviations: bool) -> Samples:
     table = read_seabass(path) if is_seabass(path) else read_table(path, has_header=True)
-    times_ns, is_utc, has_time_of_day = _times(table, reading.timezone)
-    about, rows = {**_about(table), "time": times_ns}, len(table)
-    if not rows:
+    if not (rows := len(table)):
         raise PhoticError(f"{path} has no rows below its header.")
+    times_ns, is_utc, has_time_of_day = _times(table, reading.timezone)
+    about = {**_about(table), "time": times_ns}
     if wavelength := table.find("wavelength", "wavelength_nm"):
         absorption, rows, pigments = _long_spectra(table, wavelength, reading), 1, {}
-        about = {name: values[:1] for name, values in about.items()}
+        about = {"id": np.array([path.stem]), **{name: values[:1] for name, values in about.items()}}
     else:
         absorption = _wide_spectra(table, reading, deviations)
         pigments = columns.read_pigments(table, reading.pigment_units) if with_pigments else {}
     notes = table.comments if isinstance(table, SeabassTable) else []
-    simulated = any("simulated" in note.lower() for note in notes)
+    simulated = "simulated data." in map(str.lower, notes)
     if table.find("simulated"):
         simulated = bool(np.isin(np.char.lower(table.text("simulated")), ["1", "true"]).any())
     about = {name: values for name, values in about.items() if _is_known(values)}
@@ -192,17 +187,16 @@ def _from_text(path: Path, reading: Reading, with_pigments: bool, deviations: bo
 
 
 def _from_results(path: Path, table: Table, reading: Reading) -> Samples:
-    found = {
-        name: (np.array(table.schema[column].axes[0].values, float), table[column].astype(float))
-        for name, aliases in columns.ABSORPTION_ALIASES.items()
-        for end in ("", "_sd")
-        for column in (alias + end for alias in reversed(aliases))
-        if column in table.schema and len(table.schema[column].axes) == 1
-        for name in [name + end]
+    spectral = {
+        column.name.replace("_", ""): column for column in table.schema.columns if len(column.axes) == 1
     }
+    found = {}
+    for name, aliases in _prefixes(reading, True).items():
+        if column := next((spectral[alias] for alias in aliases if alias in spectral), None):
+            found[name] = np.array(column.axes[0].values, float), table[column.name].astype(float)
     about = {name: table[name] for name in (*_LABELS, *_PLACES, "time") if name in table.schema}
     is_utc = "time" not in about or not table.schema["time"].is_local_time
-    simulated = table.schema.attrs.get("simulated", "").lower() == "true"
+    simulated = "true" in table.schema.attrs.get("simulated", "")
     return Samples(str(path), len(table), _spectra(found, reading), {}, about, is_utc, True, simulated)
 
 

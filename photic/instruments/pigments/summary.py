@@ -37,6 +37,8 @@ def describe_choices(model: Model) -> list[str]:
     for name, own in model.manifest.chosen.items():
         if isinstance(own, dict) and not own.keys() <= {*model.names}:
             lines.append(f"{name}: {', '.join(f'{key} {value:.3g}' for key, value in own.items())}")
+        elif not isinstance(own, dict):
+            lines.append(f"{name}: {own}")
     if len(model.reconstruction.red_bands_nm):
         scale, exponent = model.reconstruction.chlorophyll_law
         signal = "line height" if model.reconstruction.reads_line_height else "a(670)"

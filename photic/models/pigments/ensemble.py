@@ -22,7 +22,7 @@ from photic.models.pigments.method import (
 )
 
 WIDTHS = (0.03, 0.1, 0.3)
-RIDGES = np.array([0.003, 0.006, 0.012, 0.025, 0.05, 0.1, 0.3])
+RIDGES = (0.003, 0.006, 0.012, 0.025, 0.05, 0.1, 0.3)
 COVERAGE = 0.9
 _LOCAL_WIDTH, _LOCAL_SHARE, _LINEAR_SHARE, _GROUP_SHARE = 3.0, 0.03, 0.05, 0.02
 _OUTLIER_MADS = 3.0
@@ -55,7 +55,7 @@ def _search(
     """Each target's best ridge, the residuals with whole groups held out, and their size."""
     residuals = np.full((len(RIDGES), *centred.shape), np.nan)
     for rows, columns in alike_columns(np.isfinite(centred)):
-        residuals[np.ix_(range(len(RIDGES)), rows, columns)] = ridge_residuals(
+        residuals[np.ix_(np.arange(len(RIDGES)), rows, columns)] = ridge_residuals(
             gram[np.ix_(rows, rows)],
             centred[np.ix_(rows, columns)],
             RIDGES,
@@ -63,7 +63,7 @@ def _search(
         )
     errors = np.nanmean(np.minimum(np.abs(residuals), 1), axis=1)
     best = errors.argmin(axis=0)
-    return RIDGES[best], residuals[best, :, range(len(best))].T, float(errors.min(axis=0).mean())
+    return np.take(RIDGES, best), residuals[best, :, range(len(best))].T, float(errors.min(axis=0).mean())
 
 
 def _interval_factors(measured: np.ndarray, held_out: np.ndarray) -> np.ndarray:

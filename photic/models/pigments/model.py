@@ -93,9 +93,10 @@ class Model:
         return describe_spectra(self.manifest.quantity, self.manifest.meter, self.bands_nm)
 
     def _needs_split(self, spectra: Spectra) -> bool:
-        """The line height is the one thing that a_ph, a_p and a_t-w have in common."""
+        """The line height of a_p or a_t-w is that of their a_ph, so it takes no split."""
         reads_line_only = not self.method.takes_spectrum and self.reconstruction.reads_line_height
-        return spectra.quantity != self.manifest.quantity and not reads_line_only
+        own = self.manifest.quantity
+        return spectra.quantity != own and not (own == "aph" and reads_line_only)
 
     def _check(self, spectra: Spectra) -> None:
         is_unreachable = self._needs_split(spectra) and self.manifest.quantity != "aph"
@@ -158,7 +159,7 @@ class Model:
             is_absent |= ~(tchla > 0)
         values[is_absent] = np.nan
         explain_absence(flags, np.isnan(values).all(axis=1), Flag.NO_SIGNAL)
-        raise_flag(flags, (values < 0).any(axis=1), Flag.RAISED_TO_ZERO)
+        raise_flag(flags, np.flatnonzero((values < 0).any(axis=1)), Flag.RAISED_TO_ZERO)
         values = np.maximum(values, 0)
         distance = self.novelty.distance(inputs.features)
         factors = self.arrays.get("interval", np.full((2, len(self.names)), np.nan))
@@ -208,6 +209,9 @@ def _from_bundle(bundle: Bundle, split_method: SplitMethod) -> Model:
     )
     if not np.allclose(model.predict_example(), model.arrays["example_prediction"], equal_nan=True):
         raise ValueError("it no longer gives its stored example's result")
+    model.predict_own(
+        Spectra(model.bands_nm, model.example[None]), np.ones(1)
+    )  # The other arrays must fit too.
     return model
 
 

@@ -1,0 +1,190 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from photic import pigments, sizes
+from photic.errors import PhoticError
+from photic.formats.seabass import read_seabass
+from photic.instruments.pigments.samples import Reading, read_samples
+from tests.pigments_support import ACS_NM, made_up_match_ups, with_exponential, write_csv, write_match_ups
+
+TRUTH = made_up_match_ups(24, wavelengths_nm=ACS_NM)
+AP = with_exponential(TRUTH.spectra, 0.3, 0.011, "ap", "acs")
+TIMES = np.datetime64("2024-05-01T10:00") + np.arange(24) * np.timedelta64(3, "h")
+
+
+def stamps(times, zone="Z"):
+    return np.char.add(times.astype(str), zone)
+
+
+def read(tmp_path, text, **reading):
+    (tmp_path / "table.csv").write_text(text)
+    return read_samples(tmp_path / "table.csv", Reading(**reading))
+
+
+@pytest.mark.parametrize(
+    ("text", "reading"),
+    [
+        ("tchla,aph_440\n2,0.05", {}),
+        ("Tot_Chl_a;APH440\n2,0;0,05", {}),
+        ("TChla (ng/L),aph440 [cm^-1]\n2000,0.0005", {}),
+        ("Chl a,aph(440 nm)\nµg L⁻¹,1/cm\n2,0.0005\n2,0.0005", {}),
+        ("tchla,440\n2000,0.0005", {"quantity": "aph", "pigment_units": "ng/L", "absorption_units": "1/cm"}),
+        ("tchla,ap_440,ad_440\n2,0.08,0.03", {}),
+    ],
+)
+def test_names_and_units_as_users_write_them(tmp_path, text, reading):
+    samples = read(tmp_path, text, **reading)
+    assert samples.pigments["tchla"][0] == pytest.approx(2)
+    assert samples.spectra("aph").values[0, 0] == pytest.approx(0.05)
+
+
+def test_below_detection_is_zero_and_a_fill_value_is_unknown(tmp_path):
+    cells = ["0.5", "<0.001", "ND", "-8888", "-9999", ""]
+    samples = read(tmp_path, "id,zea,aph_440\n" + "".join(f"a,{cell},-999\n" for cell in cells) + "b,1,0.1")
+    np.testing.assert_array_equal(samples.pigments["zea"], [0.5, 0, 0, 0, np.nan, np.nan, 1])
+    assert np.isnan(samples.spectra("aph").values[:6]).all()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,zea\na,-0.3", "line 2, column 'zea'.*is no concentration"),
+        ("id,zea\na,<0.1\nb,lost", "line 3, column 'zea'.*not a number"),
+        ("id,zea (nmol/L)\na,1", "is in 'nmol/L'"),
+        ("id,aph_440,aph440\na,1,1", "two columns"),
+        ("id,aph_440\n", "no rows"),
+        ("wavelength,ap\n440,1\n440,2", "line 3.*comes twice"),
+    ],
+)
+def test_what_cannot_be_read_is_named(tmp_path, text, message):
+    with pytest.raises(PhoticError, match=message):
+        read(tmp_path, text)
+
+
+def test_unlabelled_wrong_units_stop_training(tmp_path):
+    in_ng_per_litre = {name: 1000 * values for name, values in TRUTH.pigments.items()}
+    path = write_match_ups(tmp_path / "t.csv", replace(TRUTH, pigments=in_ng_per_litre))
+    with pytest.raises(PhoticError, match="--pigment-units"):
+        pigments.read_match_ups(path)
+    found = pigments.read_match_ups(path, reading=Reading(pigment_units="ng/L"))
+    np.testing.assert_allclose(found.pigments["fuco"], TRUTH.pigments["fuco"])
+
+
+def test_long_seabass_files_are_one_sample_each(tmp_path):
+    for name, scale in (("first", 1), ("second", 2)):
+        rows = "".join(f"{nm} 0.3 {scale * 0.05} 0.01\n" for nm in (442, 441, 440))
+        header = "/start_date=20240501\n/start_time=10:30:00[GMT]\n/measurement_depth=5\n/missing=-9999\n"
+        fields = "/fields=wavelength,abs_ap,ap,ad\n/units=nm,none,1/m,1/m\n"
+        (tmp_path / f"{name}.sb").write_text(f"/begin_header\n{header}{fields}/end_header\n{rows}")
+    samples = read_samples(sorted(tmp_path.iterdir()))
+    assert samples.ids.tolist() == ["first", "second"]
+    assert samples.about["depth"].tolist() == [5, 5]
+    np.testing.assert_allclose(samples.spectra("aph").values, [[0.04] * 3, [0.09] * 3])
+
+
+def test_pairing_by_id_averages_replicates_and_flags_doubtful_rows(tmp_path):
+    spectra = write_csv(tmp_path / "spectra.csv", {"id": TRUTH.ids}, AP)
+    rows, factors = np.array([7, 3, 3, 9]), np.array([1, 0.9, 1.1, 1])
+    bottles = {name: values[rows] * factors for name, values in TRUTH.pigments.items()}
+    bottles["tchla"][3] *= 5
+    hplc = write_csv(tmp_path / "hplc.csv", {"Sample": np.char.upper(TRUTH.ids[rows]), **bottles})
+    found = pigments.read_match_ups(spectra, hplc)
+    np.testing.assert_allclose(found.spectra.values, AP.values[[3, 7, 9]])
+    np.testing.assert_allclose(found.pigments["fuco"], TRUTH.pigments["fuco"][[3, 7, 9]])
+    assert "disagree with chlorophyll: S9." in " ".join(found.notes)
+    assert len(pigments.read_match_ups(spectra, hplc, drop_doubtful=True)) == 2
+
+
+def test_pairing_by_time_and_depth_takes_the_nearest_and_ignores_row_numbers(tmp_path):
+    place = {"id": range(1, 25), "time": stamps(np.repeat(TIMES[:6], 4)), "depth": np.tile([1, 2, 10, 20], 6)}
+    spectra = write_csv(tmp_path / "spectra.csv", place, AP)
+    times = TIMES[[1, 2, 3, 4]] + np.array([10, -20, 50, 0], "m8[m]")
+    bottles = {
+        "id": [1, 2, 3, 4],
+        "depth_m": [1.8, 21, 1, 15],
+        "tchla": TRUTH.pigments["tchla"][[5, 11, 0, 0]],
+    }
+    hplc = write_csv(tmp_path / "hplc.csv", {"time": stamps(times + np.timedelta64(2, "h"), ""), **bottles})
+    with pytest.raises(PhoticError, match=r"hplc.csv have no zone"):
+        pigments.read_match_ups(spectra, hplc)
+    found = pigments.read_match_ups(spectra, hplc, reading=Reading(timezone="Europe/Paris"))
+    np.testing.assert_allclose(found.spectra.values, AP.values[[5, 11]])
+    assert "2 of 4 HPLC samples have a spectrum, by time and place." in found.notes
+
+
+def test_bare_dates_pair_only_with_a_position(tmp_path):
+    place = {"time": stamps(TIMES), "lat": 25 + np.arange(24) / 10, "lon": np.full(24, -80)}
+    spectra = write_csv(tmp_path / "spectra.csv", place, AP)
+    bottle = {"date": ["2024-05-02"], "tchla": TRUTH.pigments["tchla"][[7]]}
+    with pytest.raises(PhoticError, match="Dates alone cannot pair"):
+        pigments.read_match_ups(spectra, write_csv(tmp_path / "hplc.csv", bottle))
+    found = pigments.read_match_ups(
+        spectra, write_csv(tmp_path / "hplc.csv", {**bottle, "lat": [25.71], "lon": [-80]})
+    )
+    np.testing.assert_allclose(found.spectra.values, AP.values[[7]])
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".h5", ".sb"])
+def test_a_split_is_read_back_as_aph_of_an_acs(tmp_path, suffix):
+    place = {"time": stamps(TIMES), "lat": np.full(24, 25), "lon": np.full(24, -80)}
+    written = pigments.split(write_csv(tmp_path / "ap.csv", place, AP), tmp_path / f"aph{suffix}").table
+    back = read_samples(tmp_path / f"aph{suffix}").spectra("aph")
+    assert back.meter == "acs"
+    np.testing.assert_allclose(back.values, written["aph"], rtol=1e-5)
+    np.testing.assert_allclose(written["aph"] + written["ad"], AP.values, atol=1e-7)
+
+
+def test_seabass_output_says_that_it_is_estimated(tmp_path):
+    place = {"time": stamps(TIMES), "lat": np.full(24, 25), "lon": np.full(24, -80)}
+    written = pigments.predict(write_csv(tmp_path / "ap.csv", place, AP), tmp_path / "out.sb").table
+    back = read_seabass(tmp_path / "out.sb")
+    np.testing.assert_allclose(back.numbers("Hex-fuco"), written["hex"], rtol=1e-6)
+    assert "published coefficients" in " ".join(back.comments)
+
+
+def test_large_files_give_the_same_rows_in_order(tmp_path):
+    few = sizes.predict(write_csv(tmp_path / "few.csv", {}, AP)).table
+    many = sizes.predict(write_csv(tmp_path / "many.csv", {}, AP.take(np.arange(2400) % 24))).table
+    np.testing.assert_allclose(many["nano"], np.tile(few["nano"], 100), rtol=1e-6)
+
+
+def test_a_model_of_simulated_spectra_is_refused_for_real_ones(tmp_path):
+    model = pigments.train(write_csv(tmp_path / "sim.csv", {"simulated": [1] * 24, **TRUTH.pigments}, AP))
+    assert pigments.predict(tmp_path / "sim.csv", model=model).table["simulated"].all()
+    with pytest.raises(PhoticError, match="trained on simulated"):
+        pigments.predict(write_csv(tmp_path / "real.csv", {}, AP), model=model)
+
+
+CELLS = st.sampled_from(
+    ["", "0", "0.02", "-1", "1e300", "inf", "nan", "<1", "x", "2024-05-01", "10:00", "440"]
+)
+NAMES = [
+    "id",
+    "date",
+    "time",
+    "depth",
+    "tchla",
+    "zea (ng/L)",
+    "wavelength",
+    "ap",
+    "ad_650",
+    "ap_650",
+    "ap_676",
+    "aph_670",
+    "a_715",
+]
+
+
+@given(names=st.lists(st.sampled_from(NAMES), min_size=1, max_size=7), data=st.data())
+def test_any_table_gives_a_result_or_a_clear_error(tmp_path, names, data):
+    rows = data.draw(st.lists(st.lists(CELLS, min_size=len(names), max_size=len(names)), max_size=4))
+    (path := tmp_path / "fuzz.csv").write_text("\n".join(map(",".join, [names, *rows])))
+    for job in (pigments.predict, pigments.split, pigments.train, sizes.from_hplc):
+        try:
+            assert len(job(path).table) <= len(rows)
+        except PhoticError as error:
+            assert 0 < len(str(error)) < 400

@@ -1,0 +1,175 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from photic.errors import PhoticError
+from photic.formats.bundle import load_bundle, save_bundle
+from photic.models.pigments.comparison import compare
+from photic.models.pigments.estimates import Flag
+from photic.models.pigments.method import Options
+from photic.models.pigments.model import METHODS, load_model
+from photic.models.pigments.pigment_paper import derivative_matrix, search_components
+from photic.models.pigments.scores import STATISTICS, score
+from photic.models.pigments.spectra import VISIBLE_NM, Spectra
+from photic.models.pigments.training import fit
+from tests.pigments_support import ACS_NM, made_up_match_ups, with_exponential
+
+TRAINING, FRESH = made_up_match_ups(), made_up_match_ups(60, seed=1)
+EVERY_METHOD = [(task, name) for task, methods in METHODS.items() for name in methods]
+
+
+@pytest.fixture(scope="module")
+def default():
+    return fit(TRAINING, "pigments")
+
+
+@pytest.mark.parametrize(("task", "name"), EVERY_METHOD)
+def test_every_method_learns_and_survives_its_file(task, name, tmp_path):
+    model = fit(TRAINING, task, name, Options(search_repeats=2))
+    model.save(tmp_path / "model.h5")
+    loaded = load_model(tmp_path / "model.h5", task)
+    found, truth = loaded.predict(FRESH.spectra), FRESH.truth(task)
+    assert loaded.id == model.id
+    np.testing.assert_array_equal(found.values, model.predict(FRESH.spectra).values)
+    assert (found.values >= 0).all()
+    errors = {target: np.median(np.abs(found[target] / truth[target] - 1)) for target in found.names}
+    assert errors["tchla"] < 0.06
+    assert max(errors.values()) < 0.45
+
+
+def test_the_default_reads_composition_that_chlorophyll_cannot_tell(default):
+    def error(model):
+        return np.median(np.abs(model.predict(FRESH.spectra)["tchlb"] / FRESH.pigments["tchlb"] - 1))
+
+    assert error(default) < error(fit(TRAINING, "pigments", "chl-law")) / 3
+
+
+@pytest.mark.parametrize("bands_nm", [(), (412, 443, 490, 510, 555, 620, 670)])
+def test_a_baseline_offset_changes_nothing(bands_nm):
+    model = fit(TRAINING, "pigments", options=Options(bands_nm=bands_nm))
+    shifted = replace(FRESH.spectra, values=FRESH.spectra.values - 0.02)
+    np.testing.assert_allclose(model.predict(shifted).values, model.predict(FRESH.spectra).values, rtol=1e-8)
+
+
+def test_strange_spectra_and_other_units_are_unfamiliar_and_still_positive(default):
+    usual = FRESH.spectra.values
+    assert default.predict(FRESH.spectra).unfamiliar.mean() < 0.15
+    phycocyanin = usual[:, 275:276] * np.exp(-0.5 * ((VISIBLE_NM - 620) / 15) ** 2)
+    for values in (usual + phycocyanin, usual / 1000):
+        found = default.predict(Spectra(VISIBLE_NM, values))
+        assert found.unfamiliar.all()
+        assert ((found.low > 0) & (found.low <= found.values) & (found.values <= found.high)).all()
+
+
+def test_size_classes_sum_to_chlorophyll_whether_it_is_optical_or_measured():
+    model = fit(TRAINING, "sizes")
+    for tchla in (None, FRESH.pigments["tchla"]):
+        values = model.predict(FRESH.spectra, tchla).values
+        np.testing.assert_allclose(values[:, 1:].sum(axis=1), values[:, 0] if tchla is None else tchla)
+
+
+def test_rows_without_a_pigment_or_a_band_are_left_out_and_zeros_are_not():
+    pigments = {**TRAINING.pigments, "zea": np.full(80, np.nan), "perid": TRAINING.pigments["perid"].copy()}
+    pigments["perid"][:30], pigments["perid"][30:40] = np.nan, 0
+    values = TRAINING.spectra.values.copy()
+    values[5, 50:90] = np.nan
+    model = fit(replace(TRAINING, pigments=pigments, spectra=Spectra(VISIBLE_NM, values)), "pigments")
+    assert model.manifest.rows == 79
+    assert "zea" not in model.names
+    assert (model.predict(FRESH.spectra)["perid"] > 0).all()
+    with pytest.raises(PhoticError, match="Only 5 of 5 match-ups"):
+        fit(TRAINING.take(np.arange(5)), "pigments")
+
+
+@pytest.mark.parametrize("way", ["stacked", "stacked-refit", "bricaud"])
+def test_a_model_of_aph_splits_what_an_acs_measures(default, way):
+    truth = made_up_match_ups(20, seed=2, wavelengths_nm=ACS_NM)
+    anw = with_exponential(truth.spectra, meter="acs")
+    model = replace(default, split_method=way)
+    found = model.predict(anw)
+    assert f"split to a_ph by {way}, unsmoothed" in model.describe(anw)
+    # These spectra were never blurred, so unsmoothing raises their peak.
+    assert np.nanmedian(found["tchla"] / truth.pigments["tchla"]) == pytest.approx(1.15, abs=0.15)
+    assert np.isnan(found.low).all() == (way == "bricaud")
+
+
+def test_a_spectrum_that_cannot_be_split_is_flagged_and_never_fed_whole(default):
+    found = default.predict(replace(FRESH.spectra.take(slice(1)), values=np.ones((1, 301)), quantity="anw"))
+    assert np.isnan(found.values).all()
+    assert found.flags[0] == Flag.NO_SPLIT
+
+
+@pytest.mark.parametrize("name", ["default", "chl-law"])
+def test_what_cannot_be_converted_is_refused(name):
+    on_acs = made_up_match_ups(wavelengths_nm=ACS_NM)
+    ap = with_exponential(on_acs.spectra, 0.3, quantity="ap", meter="acs")
+    model = fit(replace(on_acs, spectra=ap), "pigments", name)
+    np.testing.assert_allclose(model.predict(ap)["tchla"], on_acs.pigments["tchla"], rtol=0.1)
+    for other in (replace(ap, quantity="aph"), replace(ap, quantity="anw"), replace(ap, meter="bench")):
+        with pytest.raises(PhoticError, match=r"trained on ac-s a_p.*cannot be converted"):
+            model.predict(other)
+    with pytest.raises(PhoticError, match="needs bands at"):
+        model.predict(replace(ap, wavelengths_nm=ACS_NM[:50], values=ap.values[:, :50]))
+
+
+def test_a_model_of_the_other_task_or_with_other_arrays_is_refused(default, tmp_path):
+    default.save(path := tmp_path / "model.h5")
+    with pytest.raises(PhoticError, match="photic sizes train"):
+        load_model(path, "sizes")
+    bundle = load_bundle(path, "pigment or size-class model")
+    for name, array in (
+        ("method/weights", np.zeros((3, 14))),
+        ("method/intercepts", np.zeros(14)),
+        ("novelty/axes", np.zeros(2)),
+    ):
+        save_bundle(replace(bundle, arrays={**bundle.arrays, name: array}), path)
+        with pytest.raises(PhoticError, match="not a usable model"):
+            load_model(path)
+
+
+def test_derivatives_of_polynomials():
+    x = VISIBLE_NM - 550
+    np.testing.assert_allclose(x**2 @ derivative_matrix(2), np.full(275, 2.0))
+    np.testing.assert_allclose(x**4 @ derivative_matrix(4), np.full(257, 24.0))
+
+
+def test_the_component_search_finds_how_many_things_vary():
+    rng = np.random.default_rng(0)
+    causes = rng.normal(size=(60, 4)) * [30, 10, 3, 1]
+    features = causes @ rng.normal(size=(4, 50)) + rng.normal(0, 0.3, (60, 50))
+    target = 20 + causes @ [1 / 30, 1 / 10, 1 / 3, 1] + rng.normal(0, 0.3, 60)
+    assert search_components(features, target[:, None], 5).tolist() == [4]
+
+
+def test_scores_are_the_papers():
+    measured, predicted = np.array([1.0, 2, 4, 0, 3]), np.array([2.0, 4, 8, 1, np.nan])
+    found = dict(
+        zip(STATISTICS, score(measured, predicted, predicted - 2, predicted, np.arange(5) == 0), strict=True)
+    )
+    expected = {"n": 3, "unanswered": 1, "mapd": 100, "rpd": 100, "rms": 7**0.5, "r2": 1, "slope": 1}
+    expected |= {"rmse_ln": np.log(2), "bias_ln": np.log(2), "intercept": np.log(2), "coverage": 200 / 3}
+    assert {name: found[name] for name in expected} == pytest.approx(expected)
+
+
+def test_held_out_rows_have_no_say_in_their_own_prediction():
+    is_first_year = TRAINING.days < np.datetime64("2021")
+    spoilt = {name: np.where(is_first_year, 5 * values, values) for name, values in TRAINING.pigments.items()}
+    runs = [
+        compare(rows, "pigments", ["default"], "year")
+        for rows in (TRAINING, replace(TRAINING, pigments=spoilt))
+    ]
+    first, second = (next(iter(run.pooled.values()))[1] for run in runs)
+    np.testing.assert_array_equal(first[is_first_year], second[is_first_year])
+    assert not np.allclose(first[~is_first_year], second[~is_first_year], rtol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("holdout", "rows", "trials"),
+    [("cruise", 80, 1), ("test", 20, 1), ("leave-one-out", 80, 1), ("permutations", 20, 3)],
+)
+def test_holdouts(holdout, rows, trials):
+    found = compare(TRAINING, "pigments", ["pls-seawifs"], holdout, repeats=3)
+    assert set(found.scores["n"]) == {rows}
+    assert set(found.scores["trials"]) == {trials}
+    assert found.score("pls-seawifs", "tchla") < 5
