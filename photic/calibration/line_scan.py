@@ -1,0 +1,199 @@
+"""Dark and white references: from a line scanner's counts to reflectance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from photic.dsp.reflectance import Response, unit_response
+from photic.errors import PhoticError
+from photic.formats.envi import Cube
+from photic.formats.lumo import DARK, WHITE, Capture
+
+_DEAD_BELOW = 0.3
+"""An element is dead if it answers the white by less than this share of its neighbours' answer."""
+_MAX_REPAIR_BANDS, _MAX_REPAIR_NM = 3, 25.0
+_MAX_REFLECTANCE = 2.0
+
+
+@dataclass(frozen=True)
+class ScanCalibration:
+    plain: Response
+    """The bare formula, NaN only where the white is no brighter than the dark."""
+    masked: Response
+    """NaN for saturated counts and bad elements, but for lone ones, which are interpolated."""
+    is_bad: np.ndarray
+    """By (band, sample): dead, saturated in the white, or in the camera's map."""
+    notes: tuple[str, ...] = ()
+
+
+def is_blank(frames: np.ndarray) -> np.ndarray:
+    """Which lines hold nothing but zeros and NaN. No camera's dark level is zero, so these were lost."""
+    blank = ~(frames[:, frames.shape[1] // 2] > 0).any(axis=1)
+    blank[blank] = ~(frames[blank] > 0).any(axis=(1, 2))
+    return blank
+
+
+def as_reflectance(capture: Capture) -> ScanCalibration | None:
+    """For a cube without references that holds reflectance already; None if it holds counts."""
+    scan = capture.scan
+    if capture.dark or capture.white:
+        return None
+    scale = scan.header.number("reflectance scale factor", None)
+    if scale is None:
+        if scan.dtype.kind != "f":
+            return None
+        middle = scan.read(scan.lines // 2, scan.lines // 2 + 1)
+        if (middle > _MAX_REFLECTANCE).sum() > np.isfinite(middle).sum() / 2:
+            return None
+    elif not 0 < scale < np.inf:
+        raise scan.header.error("reflectance scale factor", "is not above 0")
+    response = unit_response(scan.bands, scan.samples, 1 / (scale or 1))
+    return ScanCalibration(response, response, np.zeros(response.gain.shape, bool))
+
+
+def calibrate(
+    capture: Capture,
+    panel: np.ndarray | float = 1.0,
+    reference_offset: int | None = None,
+    bad_map: np.ndarray | None = None,
+) -> ScanCalibration:
+    """R = (scan - dark) / (white - its dark) x white's exposure / scan's exposure x panel.
+
+    `reference_offset` is the references' sample under a cropped scan's first. `bad_map` is as wide as they.
+    """
+    scan, dark_cube, white_cube = capture.scan, *_required_references(capture)
+    dark = _average(dark_cube, scan, reference_offset)[0]
+    white, brightest = _average(white_cube, scan, reference_offset)
+    span = white - (_average(capture.white_dark, scan, reference_offset)[0] if capture.white_dark else dark)
+    if not (span > 0.1 * np.abs(dark)).mean() > 0.2:
+        raise PhoticError(
+            f"{white_cube.path} is hardly brighter than the dark. Were the lamps on, the shutter open, "
+            "and the two references not swapped?"
+        )
+    ceiling = _ceiling(white_cube, brightest)
+    is_saturated = brightest >= ceiling
+    if is_saturated.mean() > 0.5:
+        raise PhoticError(
+            f"{white_cube.path} is saturated in {is_saturated.mean():.0%} of its values. "
+            "Take one at a shorter exposure: set white_exposure_ms, or name its file with --white."
+        )
+    exposures = scan.exposure_ms, white_cube.exposure_ms
+    factor = panel * (
+        np.ones(1) if exposures[0] is None or exposures[1] is None else exposures[1] / exposures[0]
+    )
+    gain = (factor[:, None] / np.where(span > 0, span, np.nan)).astype(np.float32)
+
+    is_bad = is_saturated | ~(span > _DEAD_BELOW * np.maximum(_neighbours(span), 0))
+    if bad_map is not None:
+        is_bad |= _fit_map(bad_map, white_cube)[:, _columns(white_cube, scan, reference_offset)]
+    repairs = _repairs(is_bad, scan.wavelengths_nm)
+    dark = dark.astype(np.float32)
+    return ScanCalibration(
+        Response(dark, gain, np.float32(np.inf), repairs[:0]),
+        Response(dark, np.where(is_bad, np.float32(np.nan), gain), np.float32(ceiling), repairs),
+        is_bad,
+        _notes(capture, white_cube, is_saturated),
+    )
+
+
+def _required_references(capture: Capture) -> tuple[Cube, Cube]:
+    if capture.dark and capture.white:
+        return capture.dark, capture.white
+    name, prefix = ("white", WHITE) if capture.dark else ("dark", DARK)
+    raise PhoticError(
+        f"{capture.scan.path} holds counts, and its {name} reference is missing. "
+        f"Put {prefix}{capture.scan.path.name} and its data beside it, or name one with --{name}."
+    )
+
+
+def _columns(reference: Cube, scan: Cube, offset: int | None) -> slice:
+    spare = reference.samples - scan.samples
+    if reference.bands != scan.bands or spare < 0:
+        raise PhoticError(
+            f"{reference.path} has {reference.samples} samples and {reference.bands} bands, but the scan has "
+            f"{scan.samples} and {scan.bands}. Use references taken with the same camera and binning."
+        )
+    if spare and (offset is None or offset > spare):
+        raise PhoticError(
+            f"{reference.path} is {reference.samples} samples wide, and the scan {scan.samples}. If the scan "
+            f"was cropped, give the references' sample under its first with --reference-offset (0 to {spare})."
+        )
+    first = (offset or 0) if spare else 0
+    return slice(first, first + scan.samples)
+
+
+def _average(reference: Cube, scan: Cube, offset: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the maximum over lines, under the scan's samples."""
+    columns = _columns(reference, scan, offset)
+    own_nm, scan_nm = reference.wavelengths_nm, scan.wavelengths_nm
+    if own_nm is not None and scan_nm is not None and not np.allclose(own_nm, scan_nm, atol=1, rtol=0):
+        raise PhoticError(
+            f"{reference.path} has other wavelengths than the scan. Use the scan's own references."
+        )
+    reference.check_complete()
+    is_small = reference.dtype.kind == "u" and reference.dtype.itemsize <= 2 and reference.lines < 1 << 16
+    shape, lines = (scan.bands, scan.samples), 0
+    total, brightest = np.zeros(shape, np.uint32 if is_small else float), np.zeros(shape, reference.dtype)
+    for block in reference.blocks():
+        for frame, is_lost in zip(block[:, :, columns], is_blank(block), strict=True):
+            if not is_lost:
+                total += frame
+                np.maximum(brightest, frame, out=brightest)
+                lines += 1
+    return total / max(lines, 1), brightest
+
+
+def _ceiling(white: Cube, brightest: np.ndarray) -> float:
+    """Lumo's headers do not give the bit depth, but a white of a 16-bit camera passes 4095."""
+    if "bit depth" in white.header:
+        return 2.0 ** min(white.header.count("bit depth"), 64) - 1
+    if white.dtype.itemsize == 1:
+        return 255
+    return 4095 if brightest.max() <= 4095 else 65535 if brightest.max() <= 65535 else np.inf
+
+
+def _neighbours(span: np.ndarray) -> np.ndarray:
+    """The brighter of the samples on either side."""
+    padded = np.pad(span, ((0, 0), (1, 1)))
+    return np.fmax(padded[:, :-2], padded[:, 2:])
+
+
+def _fit_map(bad_map: np.ndarray, reference: Cube) -> np.ndarray:
+    """A map of the whole detector, at the references' binning."""
+    bands, samples = reference.bands, reference.samples
+    if bad_map.shape[0] % bands or bad_map.shape[1] % samples:
+        raise PhoticError(
+            f"The bad-pixel map has {bad_map.shape[1]} samples and {bad_map.shape[0]} bands, which no binning "
+            f"turns into the {samples} and {bands} of {reference.path}. Use this camera's own map."
+        )
+    return bad_map.reshape(bands, -1, samples, bad_map.shape[1] // samples).any(axis=(1, 3))
+
+
+def _repairs(is_bad: np.ndarray, wavelengths_nm: np.ndarray | None) -> np.ndarray:
+    """The bad elements with good ones close by in the spectrum. At its ends, the one neighbour stands in."""
+    bands = len(is_bad)
+    band, sample = np.nonzero(is_bad)
+    own = np.arange(bands, dtype=np.int16)[:, None]
+    below = np.maximum.accumulate(np.where(is_bad, -1, own))[band, sample]
+    above = np.minimum.accumulate(np.where(is_bad, bands, own)[::-1])[::-1][band, sample]
+    is_close = above - below <= min(_MAX_REPAIR_BANDS + 1, bands)
+    if wavelengths_nm is not None:
+        is_close &= (
+            wavelengths_nm[above.clip(max=bands - 1)] - wavelengths_nm[below.clip(0)] <= _MAX_REPAIR_NM
+        )
+    below, above = np.where(below < 0, above, below), np.where(above == bands, below, above)
+    return np.ascontiguousarray(np.column_stack([band, sample, below, above])[is_close], np.int64)
+
+
+def _notes(capture: Capture, white: Cube, is_saturated: np.ndarray) -> tuple[str, ...]:
+    notes = []
+    if bands := int((is_saturated.mean(axis=1) > 0.02).sum()):
+        notes.append(
+            f"The white is saturated in parts of {bands} bands. Reflectance is too high there "
+            "(see bad_pixels.hdr), and indices and predictions leave those values out."
+        )
+    if (capture.scan.exposure_ms is None) != (white.exposure_ms is None):
+        notes.append(
+            "Only one of the scan and the white states its exposure (tint), so they were taken as equal."
+        )
+    return tuple(notes)

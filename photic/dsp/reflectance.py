@@ -1,0 +1,202 @@
+"""Counts to smoothed reflectance in one pass over each frame of (bands, samples)."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from photic.dsp.jit import kernel
+from photic.dsp.savgol import savgol_matrix
+
+WINDOW, ORDER = 11, 3
+_RING_ROWS = 16
+
+
+class Response(NamedTuple):
+    """Reflectance is `(count - dark) * gain`, and NaN for a count of `ceiling` or more."""
+
+    dark: np.ndarray
+    gain: np.ndarray
+    ceiling: np.float32
+    repairs: np.ndarray
+    """Rows of (band, sample, band below, band above), by band: elements to interpolate."""
+
+
+class BandPlan(NamedTuple):
+    """Output j is the dot product of `weights[j]` with the bands `sources[starts[j]:]`."""
+
+    sources: np.ndarray
+    starts: np.ndarray
+    weights: np.ndarray
+
+
+def copying_plan(bands: np.ndarray) -> BandPlan:
+    return BandPlan(np.asarray(bands, np.int64), np.arange(len(bands)), np.ones((len(bands), 1), np.float32))
+
+
+def smoothing_plan(wavelengths_nm: np.ndarray, bands: np.ndarray) -> BandPlan:
+    """Savitzky-Golay over `bands` alone. Fewer bands than its window are left as they are."""
+    if len(bands) < WINDOW:
+        return copying_plan(bands)
+    outputs = np.arange(len(bands))
+    starts = np.clip(outputs - WINDOW // 2, 0, len(bands) - WINDOW)
+    matrix = savgol_matrix(wavelengths_nm[bands], WINDOW, ORDER)
+    weights = matrix[starts[:, None] + np.arange(WINDOW), outputs[:, None]]
+    return BandPlan(np.asarray(bands, np.int64), starts, weights.astype(np.float32))
+
+
+def narrow_plan(plan: BandPlan, outputs: np.ndarray) -> BandPlan:
+    """The plan for these rising outputs alone, without the sources that they do not need."""
+    starts = plan.starts[outputs]
+    needed = np.unique(starts[:, None] + np.arange(plan.weights.shape[1]))
+    return BandPlan(plan.sources[needed], np.searchsorted(needed, starts), plan.weights[outputs])
+
+
+def unit_response(bands: int, samples: int, gain: float = 1.0) -> Response:
+    """For values that are reflectance already."""
+    shape = (bands, samples)
+    no_repairs = np.empty((0, 4), np.int64)
+    return Response(np.zeros(shape, "f4"), np.full(shape, gain, "f4"), np.float32(np.inf), no_repairs)
+
+
+def reflectance(
+    frames: np.ndarray,
+    response: Response,
+    plan: BandPlan,
+    out: np.ndarray | None = None,
+    out_bands: np.ndarray | None = None,
+) -> np.ndarray:
+    """Float32 (lines, outputs, samples). Output j goes to band `out_bands[j]` of `out`, if they are given."""
+    frames = as_kernel_input(frames)
+    if frames.shape[1:] != response.gain.shape:
+        raise ValueError(f"frames of {frames.shape[1:]} do not fit a response of {response.gain.shape}")
+    if out is None:
+        out = np.empty((len(frames), len(plan.starts), frames.shape[2]), np.float32)
+    first_repairs = np.searchsorted(response.repairs[:, 0], np.arange(frames.shape[1] + 1))
+    out_bands = np.arange(len(plan.starts)) if out_bands is None else out_bands
+    _reflectance(frames, *response, first_repairs, *plan, out, out_bands)
+    return out
+
+
+def as_kernel_input(frames: np.ndarray) -> np.ndarray:
+    """Kernels are compiled for two types: a camera's uint16, and float32 for the rest."""
+    return np.require(frames, np.uint16 if frames.dtype == np.uint16 else np.float32, "CW")
+
+
+@kernel(inline="always")
+def _value(count: float, dark: float, gain: float, ceiling: float) -> np.float32:
+    level = np.float32(count)
+    return (level - dark) * gain if level < ceiling else np.float32(np.nan)  # type: ignore[return-value]
+
+
+@kernel(fastmath={"contract"})
+def _reflectance(
+    frames: np.ndarray,
+    dark: np.ndarray,
+    gain: np.ndarray,
+    ceiling: float,
+    repairs: np.ndarray,
+    first_repairs: np.ndarray,
+    sources: np.ndarray,
+    starts: np.ndarray,
+    weights: np.ndarray,
+    out: np.ndarray,
+    out_bands: np.ndarray,
+) -> None:
+    samples, taps = frames.shape[2], weights.shape[1]
+    # The window's rows stay in cache, so a frame crosses the memory bus once.
+    ring = np.empty((_RING_ROWS, samples), np.float32)
+    for line in range(len(frames)):
+        frame, loaded = frames[line], 0
+        for output in range(len(starts)):
+            start, target = starts[output], out[line, out_bands[output]]
+            for source in range(max(loaded, start), start + taps):
+                band = sources[source]
+                row = ring[source % _RING_ROWS] if taps > 1 else target
+                counts, darks, gains = frame[band], dark[band], gain[band]
+                for x in range(samples):
+                    row[x] = _value(counts[x], darks[x], gains[x], ceiling)
+                for repair in range(first_repairs[band], first_repairs[band + 1]):
+                    x, below, above = repairs[repair, 1], repairs[repair, 2], repairs[repair, 3]
+                    low = _value(frame[below, x], dark[below, x], gain[below, x], ceiling)
+                    high = _value(frame[above, x], dark[above, x], gain[above, x], ceiling)
+                    row[x] = low + (high - low) * (band - below) / max(above - below, 1)
+            loaded = start + taps
+            if taps > 1:
+                _weigh(ring, start, weights[output], target)
+
+
+@kernel(fastmath={"contract"})
+def _weigh(ring: np.ndarray, start: int, w: np.ndarray, out: np.ndarray) -> None:
+    # Spelt out, so that the weights sit in registers and the loop over samples is vectorised.
+    w0, w1, w2, w3, w4, w5, w6, w7, w8, w9, w10 = w
+    last = _RING_ROWS - 1
+    r0, r1, r2 = ring[start & last], ring[(start + 1) & last], ring[(start + 2) & last]
+    r3, r4, r5 = ring[(start + 3) & last], ring[(start + 4) & last], ring[(start + 5) & last]
+    r6, r7, r8 = ring[(start + 6) & last], ring[(start + 7) & last], ring[(start + 8) & last]
+    r9, r10 = ring[(start + 9) & last], ring[(start + 10) & last]
+    for x in range(len(out)):
+        first = w0 * r0[x] + w1 * r1[x] + w2 * r2[x] + w3 * r3[x] + w4 * r4[x] + w5 * r5[x]
+        out[x] = first + (w6 * r6[x] + w7 * r7[x] + w8 * r8[x] + w9 * r9[x] + w10 * r10[x])
+
+
+def smooth_spectra(spectra: np.ndarray, plan: BandPlan) -> np.ndarray:
+    """The same plan on rows of reflectance."""
+    frame = np.asarray(spectra, np.float32).T[None]
+    return np.ascontiguousarray(reflectance(frame, unit_response(*frame.shape[1:]), plan)[0].T)
+
+
+@kernel
+def mean_spectra(cube: np.ndarray, is_used: np.ndarray) -> np.ndarray:
+    """Each line's mean over the used samples, by band, leaving out NaN: (lines, bands)."""
+    means = np.empty(cube.shape[:2], np.float32)
+    for line in range(cube.shape[0]):
+        for band in range(cube.shape[1]):
+            means[line, band] = _mean_where(cube[line, band], is_used[line])
+    return means
+
+
+@kernel(fastmath={"reassoc"})
+def _mean_where(row: np.ndarray, is_used: np.ndarray) -> float:
+    total, count = np.float32(0), np.float32(0)
+    for x in range(len(row)):
+        counts = is_used[x] & (row[x] == row[x])
+        total += row[x] if counts else np.float32(0)
+        count += np.float32(counts)
+    return total / count  # type: ignore[return-value]
+
+
+def neighbour_correlations(blocks: Iterable[np.ndarray]) -> np.ndarray:
+    """Each band's correlation with the next, over the finite pixels of blocks of (bands, pixels)."""
+    sums = sum(_pair_sums(np.require(block, np.float32, "CW")) for block in blocks)
+    count, low, high, low_squared, high_squared, product = np.asarray(sums).T
+    with np.errstate(invalid="ignore", divide="ignore"):
+        spread = np.sqrt((count * low_squared - low**2) * (count * high_squared - high**2))
+        return (count * product - low * high) / spread
+
+
+@kernel(fastmath={"reassoc"})
+def _pair_sums(block: np.ndarray) -> np.ndarray:
+    sums = np.zeros((len(block) - 1, 6))
+    for band in range(len(block) - 1):
+        count = low = high = low_squared = high_squared = product = 0.0
+        for x in range(block.shape[1]):
+            a, b = np.float64(block[band, x]), np.float64(block[band + 1, x])
+            counts = (abs(a) < np.inf) & (abs(b) < np.inf)
+            a, b = (a, b) if counts else (np.float64(0), np.float64(0))
+            count, low, high = count + counts, low + a, high + b
+            low_squared, high_squared, product = low_squared + a * a, high_squared + b * b, product + a * b
+        sums[band, 0], sums[band, 1], sums[band, 2] = count, low, high
+        sums[band, 3], sums[band, 4], sums[band, 5] = low_squared, high_squared, product
+    return sums
+
+
+def quiet_bands(correlations: np.ndarray, least: float) -> np.ndarray | None:
+    """Which bands correlate by `least` or more with a neighbour.
+
+    A noisy band spoils its pairs on both sides, so one good pair clears a band. If most bands fail,
+    the scene is too even for the test to tell noise from signal, and the answer is None.
+    """
+    passes = np.nan_to_num(correlations, nan=-1.0) >= least
+    is_quiet = np.append(passes, False) | np.append(False, passes)
+    return is_quiet if is_quiet.mean() >= 0.5 else None

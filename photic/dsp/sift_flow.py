@@ -1,0 +1,158 @@
+"""SIFT flow (Liu, Yuen and Torralba, 2011): a whole-pixel flow between two images of unlike sensors.
+
+Each pixel gets a SIFT descriptor, and belief propagation finds the smooth flow that matches them best,
+from coarse to fine. The two components of the flow are separate layers, joined by the matching cost.
+"""
+
+import numpy as np
+
+from photic.dsp.jit import kernel
+
+_LEVELS, _SMALLEST_SIDE = 4, 10
+_TOP_REACH, _REACH = 8, 2
+_TOP_SWEEPS, _SWEEPS = 24, 8
+# The authors' weights, for descriptors of length 255: per step between neighbours, its cap, and per pixel moved.
+_ALPHA, _CAP, _GAMMA = 2.0 * 255, 40.0 * 255, 0.005 * 255
+_CELL_OFFSETS = (-3, -1, 1, 3)
+
+
+def descriptors(image: np.ndarray) -> np.ndarray:
+    """(lines, samples, 128) bytes: the gradient's strength in 8 directions, in 4 x 4 cells around each pixel."""
+    from scipy import ndimage
+
+    image = ((image - image.mean()) / (image.std() or 1)).astype(np.float32)
+    down, across = (ndimage.gaussian_filter(image, 1, order, mode="nearest") for order in ((1, 0), (0, 1)))
+    strength, angles = (
+        np.hypot(down, across)[..., None],
+        np.arange(8, dtype=np.float32) * np.float32(np.pi / 4),
+    )
+    alignment = np.maximum(across[..., None] * np.cos(angles) + down[..., None] * np.sin(angles), 0)
+    alignment /= strength + np.float32(1e-12)
+    planes = strength * alignment * np.square(np.square(np.square(alignment)))
+    for axis in (0, 1):
+        planes = ndimage.correlate1d(planes, [0.25, 0.75, 0.75, 0.25], axis, mode="nearest", origin=-1)
+    return _gather_cells(
+        np.pad(planes, ((3, 3), (3, 3), (0, 0)), "edge"), np.float32(strength.mean() + 1e-12)
+    )
+
+
+@kernel(fastmath=True)
+def _gather_cells(planes: np.ndarray, floor: float) -> np.ndarray:
+    """`floor` keeps the faint gradients of an even patch from being scaled up to an edge's."""
+    out = np.empty((planes.shape[0] - 6, planes.shape[1] - 6, 128), np.uint8)
+    cells = np.empty(128, np.float32)
+    for y in range(out.shape[0]):
+        for x in range(out.shape[1]):
+            for cell in range(16):
+                plane = planes[y + 3 + _CELL_OFFSETS[cell // 4], x + 3 + _CELL_OFFSETS[cell % 4]]
+                for direction in range(8):
+                    cells[8 * cell + direction] = plane[direction]
+            squares = capped_squares = np.float32(0)
+            for k in range(128):
+                squares += cells[k] * cells[k]
+            length = np.sqrt(squares)
+            for k in range(128):
+                cells[k] = min(cells[k], np.float32(0.2) * length)
+                capped_squares += cells[k] * cells[k]
+            scale = np.float32(255) / (np.sqrt(capped_squares) + floor)
+            for k in range(128):
+                out[y, x, k] = np.int32(cells[k] * scale)
+    return out
+
+
+def _halve(image: np.ndarray) -> np.ndarray:
+    even = image[: len(image) // 2 * 2, : image.shape[1] // 2 * 2]
+    rows = np.add(even[::2], even[1::2], dtype=np.uint16)
+    return ((rows[:, ::2] + rows[:, 1::2] + 2) >> 2).astype(np.uint8)
+
+
+def sift_flow(fixed: np.ndarray, moving: np.ndarray) -> np.ndarray:
+    """(lines, samples, 2) steps, down and across, such that `moving[p + flow[p]]` shows what `fixed[p]` does."""
+    pyramid = [(descriptors(fixed), descriptors(moving))]
+    while len(pyramid) < _LEVELS and min(pyramid[-1][0].shape[:2]) >= 2 * _SMALLEST_SIDE:
+        pyramid.append((_halve(pyramid[-1][0]), _halve(pyramid[-1][1])))
+    flow = np.zeros((*pyramid[-1][0].shape[:2], 2), np.int32)
+    for level, (first, second) in reversed(list(enumerate(pyramid))):
+        reach, sweeps = min(_TOP_REACH, max(min(first.shape[:2]) // 3, _REACH)), _TOP_SWEEPS
+        if level < len(pyramid) - 1:
+            rows, columns = (np.minimum(np.arange(first.shape[k]) // 2, flow.shape[k] - 1) for k in (0, 1))
+            flow, reach, sweeps = np.ascontiguousarray(2 * flow[rows][:, columns]), _REACH, _SWEEPS
+        costs = matching_costs(first, second, flow, reach)
+        sample = costs.ravel()[::97]
+        costs[costs < 0] = np.median(sample[sample >= 0])
+        flow = propagate(costs, flow, sweeps, _GAMMA * 2**level, _ALPHA, _CAP)
+    return flow
+
+
+@kernel
+def matching_costs(first: np.ndarray, second: np.ndarray, centres: np.ndarray, reach: int) -> np.ndarray:
+    """The L1 distance between descriptors, by pixel and by step from its centre; -1 outside the image."""
+    lines, samples, labels = first.shape[0], first.shape[1], 2 * reach + 1
+    costs = np.empty((lines, samples, labels, labels), np.float32)
+    for y in range(lines):
+        for x in range(samples):
+            for i in range(labels):
+                for j in range(labels):
+                    to_y, to_x = y + centres[y, x, 0] + i - reach, x + centres[y, x, 1] + j - reach
+                    distance = np.int32(-1)
+                    if 0 <= to_y < second.shape[0] and 0 <= to_x < second.shape[1]:
+                        distance = np.int32(0)
+                        for k in range(128):
+                            a, b = first[y, x, k], second[to_y, to_x, k]
+                            distance = np.int32(distance + np.uint8(max(a, b) - min(a, b)))
+                    costs[y, x, i, j] = distance
+    return costs
+
+
+@kernel(fastmath=True)
+def propagate(
+    costs: np.ndarray, centres: np.ndarray, sweeps: int, gamma: float, alpha: float, cap: float
+) -> np.ndarray:
+    """The flow of least energy, by min-sum belief propagation."""
+    lines, samples, labels = costs.shape[:3]
+    # What each pixel's two nodes have heard from above, below, the left and the right.
+    heard = np.zeros((lines, samples, 2, 4, labels), np.float32)
+    own, belief = np.empty((2, labels), np.float32), np.empty((2, labels), np.float32)
+    message, flow = np.empty(labels, np.float32), np.empty_like(centres)
+    step_cost, reach = np.float32(alpha), labels // 2
+    for sweep in range(sweeps):
+        down, right = 1 - 2 * (sweep % 2), 1 - 2 * ((sweep + sweep // 2) % 2)
+        for row in range(lines):
+            y = row if down > 0 else lines - 1 - row
+            for column in range(samples):
+                x = column if right > 0 else samples - 1 - column
+                for layer in range(2):
+                    for i in range(labels):
+                        total = np.float32(gamma * abs(centres[y, x, layer] + i - reach))
+                        for side in range(4):
+                            total += heard[y, x, layer, side, i]
+                        own[layer, i] = total
+                for i in range(labels):
+                    for_down = for_across = np.float32(1e30)
+                    for j in range(labels):
+                        for_down = min(for_down, costs[y, x, i, j] + own[1, j])
+                        for_across = min(for_across, costs[y, x, j, i] + own[0, j])
+                    belief[0, i], belief[1, i] = own[0, i] + for_down, own[1, i] + for_across
+                if sweep == sweeps - 1:
+                    for layer in range(2):
+                        flow[y, x, layer] = centres[y, x, layer] + np.argmin(belief[layer]) - reach
+                for turn in range(4):
+                    layer, is_across = turn % 2, turn // 2
+                    to_y, to_x = (y, x + right) if is_across else (y + down, x)
+                    if not (0 <= to_y < lines and 0 <= to_x < samples):
+                        continue
+                    arrives_by = 2 + (right < 0) if is_across else 0 + (down < 0)
+                    least = previous = np.float32(1e30)
+                    for i in range(labels):
+                        previous = min(
+                            belief[layer, i] - heard[y, x, layer, arrives_by ^ 1, i], previous + step_cost
+                        )
+                        message[i], least = previous, min(least, previous)
+                    for i in range(labels - 2, -1, -1):
+                        message[i] = min(message[i], message[i + 1] + step_cost)
+                    shift = centres[to_y, to_x, layer] - centres[y, x, layer]
+                    for i in range(labels):
+                        nearest = min(max(i + shift, 0), labels - 1)
+                        cost = message[nearest] + step_cost * np.float32(abs(i + shift - nearest)) - least
+                        heard[to_y, to_x, layer, arrives_by, i] = min(cost, np.float32(cap))
+    return flow

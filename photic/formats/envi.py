@@ -1,0 +1,216 @@
+"""ENVI cubes of any size. Lines are read and written in blocks shaped (lines, bands, samples)."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from photic.errors import PhoticError
+from photic.formats.atomic import atomic_output
+from photic.formats.envi_header import Header, format_header, read_header
+
+DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
+DATA_SUFFIXES = (".raw", ".dat", ".img", ".bil", ".bsq", ".bip", ".bpr", ".bin", ".hyspex", "")
+MAX_LINE_VALUES = 1 << 24
+"""Twelve times the largest Specim frame."""
+MAX_BANDS = 5000
+_BLOCK_VALUES = 3 << 20
+_NM_PER_UNIT = {"micrometers": 1e3, "micrometres": 1e3, "microns": 1e3, "um": 1e3, "µm": 1e3}
+
+
+@dataclass(frozen=True)
+class Cube:
+    """A header, and the way to its data. It holds no file open, so any thread may read."""
+
+    path: Path
+    header: Header
+    samples: int
+    lines: int
+    bands: int
+    dtype: np.dtype
+    interleave: str
+    offset: int
+
+    @cached_property
+    def wavelengths_nm(self) -> np.ndarray | None:
+        if "wavelength" not in self.header:
+            return None
+        values = self.header.numbers("wavelength", self.bands)
+        if not np.isfinite(values).all():
+            raise self.header.error("wavelength", "has a value that is not finite")
+        units = self.header.text("wavelength units").lower()
+        return values * _NM_PER_UNIT.get(units, 1.0)
+
+    @cached_property
+    def exposure_ms(self) -> np.ndarray | None:
+        """By band, because a camera with two detectors has an exposure for each."""
+        if "tint" in self.header:
+            return np.full(self.bands, self._exposure("tint"))
+        by_band = np.full(self.bands, np.nan)
+        for detector in "12":
+            if f"tint{detector}" in self.header and f"vimg{detector}" in self.header:
+                first, last = np.nan_to_num(self.header.numbers(f"vimg{detector}", 2)).clip(1, MAX_BANDS)
+                by_band[int(first) - 1 : int(last)] = self._exposure(f"tint{detector}")
+        return None if np.isnan(by_band).any() else by_band
+
+    def _exposure(self, key: str) -> float:
+        if not 0 < (exposure_ms := self.header.number(key)) < np.inf:
+            raise self.header.error(key, "is not an exposure above 0 ms")
+        return exposure_ms
+
+    @cached_property
+    def data_path(self) -> Path:
+        found = _sibling(self.path, [self.path.stem + suffix for suffix in DATA_SUFFIXES])
+        if found is None:
+            raise PhoticError(f"{self.path} has no data file. Put {self.path.stem}.raw beside it.")
+        return found
+
+    @property
+    def line_bytes(self) -> int:
+        return self.samples * self.bands * self.dtype.itemsize
+
+    @property
+    def block_lines(self) -> int:
+        """How many lines to handle at a time."""
+        return max(1, _BLOCK_VALUES // (self.samples * self.bands))
+
+    def stored_lines(self) -> int:
+        """By the data file's size, which may be growing."""
+        return max(self.data_path.stat().st_size - self.offset, 0) // self.line_bytes
+
+    def check_complete(self) -> None:
+        if self.lines == 0:
+            raise PhoticError(f"{self.path} has no lines.")
+        if (stored := self.stored_lines()) < self.lines:
+            remedy = f", or set 'lines = {stored}' in {self.path.name}" * (self.interleave != "bsq")
+            raise PhoticError(
+                f"{self.data_path} is short: it holds {stored} of the {self.lines} lines in its header. "
+                f"Copy it again{remedy}."
+            )
+
+    def read(self, start: int = 0, stop: int | None = None, out: np.ndarray | None = None) -> np.ndarray:
+        """Stored values as (lines, bands, samples). A BIL file is read into `out`, if that is given."""
+        count = (self.lines if stop is None else stop) - start
+        with self.data_path.open("rb") as file:
+            if self.interleave == "bsq":
+                planes = np.empty((self.bands, count, self.samples), self.dtype)
+                for band, plane in enumerate(planes):
+                    self._fill(plane, file, (band * self.lines + start) * self.samples * self.dtype.itemsize)
+                return planes.transpose(1, 0, 2)
+            if self.interleave == "bip":
+                pixels = np.empty((count, self.samples, self.bands), self.dtype)
+                return self._fill(pixels, file, start * self.line_bytes).transpose(0, 2, 1)
+            frames = np.empty((count, self.bands, self.samples), self.dtype) if out is None else out
+            return self._fill(frames, file, start * self.line_bytes)
+
+    def _fill(self, array: np.ndarray, file: Any, position: int) -> np.ndarray:
+        file.seek(self.offset + position)
+        if file.readinto(array.reshape(-1).view(np.uint8)) < array.nbytes:
+            raise PhoticError(f"{self.data_path} is shorter than its header says. Copy it again.")
+        return array
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        for start in range(0, self.lines, self.block_lines):
+            yield self.read(start, min(start + self.block_lines, self.lines))
+
+
+def _sibling(path: Path, names: Iterable[str]) -> Path | None:
+    """The first of these files beside `path`, in any letter case, since they come from Windows."""
+    files = {entry.name.lower(): entry.name for entry in os.scandir(path.parent) if entry.is_file()}
+    for name in names:
+        if (exact := path.with_name(name)).is_file():
+            return exact
+        if name.lower() in files:
+            return path.with_name(files[name.lower()])
+    return None
+
+
+def find_header(path: Path) -> Path | None:
+    """From the name of the header or of its data file."""
+    if path.suffix.lower() == ".hdr":
+        return _sibling(path, [path.name])
+    return _sibling(path, [f"{path.name}.hdr", f"{path.stem}.hdr"])
+
+
+def open_cube(path: Path | str) -> Cube:
+    """Read a header, named by itself or by its data file. The data is not touched."""
+    path = Path(path)
+    path.stat()
+    if (header_path := find_header(path)) is None:
+        raise PhoticError(f"{path} has no ENVI header. Put {path.stem}.hdr beside it.")
+    return cube_of(read_header(header_path), header_path)
+
+
+def cube_of(header: Header, path: Path) -> Cube:
+    samples, lines, bands = (header.count(key) for key in ("samples", "lines", "bands"))
+    if not (0 < samples * bands <= MAX_LINE_VALUES and bands <= MAX_BANDS):
+        raise PhoticError(
+            f"{path}: a line of {samples} samples and {bands} bands is empty, or past the limit of "
+            f"{MAX_BANDS:,} bands and {MAX_LINE_VALUES:,} values."
+        )
+    if (code := header.count("data type")) not in DATA_TYPES:
+        raise header.error("data type", f"is not one of {', '.join(map(str, DATA_TYPES))}")
+    if (byte_order := header.count("byte order", 0)) > 1:
+        raise header.error("byte order", "is neither 0 nor 1")
+    if (interleave := header.text("interleave").lower()) not in ("bil", "bsq", "bip"):
+        raise header.error("interleave", "is not bil, bsq or bip")
+    dtype = np.dtype("<>"[byte_order] + DATA_TYPES[code])
+    return Cube(path, header, samples, lines, bands, dtype, interleave, header.count("header offset", 0))
+
+
+def bil_header(lines: int, bands: int, samples: int, dtype: Any, fields: Mapping[str, Any]) -> bytes:
+    code = next(code for code, name in DATA_TYPES.items() if np.dtype(name) == dtype)
+    layout = {"samples": samples, "bands": bands, "lines": lines, "interleave": "bil", "data type": code}
+    return format_header(
+        {"file type": "ENVI Standard", **layout, "header offset": 0, "byte order": 0, **fields}
+    )
+
+
+class CubeWriter:
+    """Takes blocks of lines in order. `fields` may change until the end."""
+
+    def __init__(self, file: BinaryIO, fields: Mapping[str, Any]) -> None:
+        self.fields = dict(fields)
+        self._file = file
+        self._lines = 0
+        self._line = np.empty((0, 0))
+
+    def append(self, block: np.ndarray) -> None:
+        self._file.write(np.ascontiguousarray(block).data)
+        self._lines += len(block)
+        self._line = np.broadcast_to(np.zeros((), block.dtype), block.shape[1:])
+        self._start_writeback(block.nbytes)
+
+    def _start_writeback(self, size: int) -> None:
+        # The disk then works while we compute, and not all at the end.
+        if hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(self._file.fileno(), self._file.tell() - size, size, os.POSIX_FADV_DONTNEED)
+
+    def header(self) -> bytes:
+        bands, samples = self._line.shape
+        return bil_header(self._lines, bands, samples, self._line.dtype, self.fields)
+
+
+@contextmanager
+def create_cube(path: Path, fields: Mapping[str, Any], inputs: Iterable[Path] = ()) -> Iterator[CubeWriter]:
+    """Write the header `path` and its `.raw`, whole or not at all."""
+    inputs = list(inputs)
+    with (
+        atomic_output(path, inputs) as header_path,
+        atomic_output(path.with_suffix(".raw"), inputs) as data_path,
+        data_path.open("wb") as file,
+    ):
+        writer = CubeWriter(file, fields)
+        yield writer
+        header_path.write_bytes(writer.header())
+
+
+def write_cube(path: Path | str, lines: np.ndarray, fields: Mapping[str, Any] | None = None) -> None:
+    """Write (lines, bands, samples) as BIL."""
+    with create_cube(Path(path), fields or {}) as writer:
+        writer.append(lines)

@@ -1,0 +1,1 @@
+"""Specim line scanners: the live instrument, and the jobs on recorded scans."""

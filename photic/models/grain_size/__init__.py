@@ -1,0 +1,1 @@
+"""Particle size, or any other measured property, from reflectance spectra."""

@@ -1,0 +1,1 @@
+"""Line scans: frames in, a depth profile and maps out."""

@@ -1,0 +1,1 @@
+"""A layered core of known grain size, under two simulated cameras."""
