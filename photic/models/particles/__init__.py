@@ -1,0 +1,1 @@
+"""Particle classifiers: fitting, running, and turning their counts into shares."""

@@ -1,0 +1,84 @@
+"""From counts of labels to the shares of classes, corrected for the classifier's known confusion."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+_DEVIATIONS = 1.6448536269514722  # Of a 90 % interval.
+_IMAGINED_COUNT = 0.5  # A label that was not seen may still be there.
+
+
+@dataclass(frozen=True)
+class Shares:
+    """Fractions that sum to one, with 90 % intervals. All are NaN if there was nothing to count."""
+
+    share: np.ndarray
+    unconstrained: np.ndarray
+    """The unbiased estimate, which may stray outside 0 to 1."""
+    covariance: np.ndarray
+
+    @property
+    def low(self) -> np.ndarray:
+        return np.clip(self.unconstrained - self._half_width, 0, self.share)
+
+    @property
+    def high(self) -> np.ndarray:
+        # An estimate below zero is bad luck, not proof of absence.
+        return np.clip(np.maximum(self.unconstrained, 0) + self._half_width, self.share, 1)
+
+    @property
+    def _half_width(self) -> np.ndarray:
+        return _DEVIATIONS * np.sqrt(np.maximum(self.covariance.diagonal(), 0))
+
+    def among(self, is_kept: np.ndarray) -> "Shares":
+        """The shares among some of the labels, such as the algae. The others become NaN."""
+        whole = self.share[is_kept].sum()
+        share = np.where(is_kept, self.share, np.nan) / (whole if whole > 0 else np.nan)
+        slopes = (np.eye(len(share)) - share[:, None]) * is_kept / (whole if whole > 0 else np.nan)
+        shift = slopes @ (self.unconstrained - self.share)
+        return Shares(share, share + shift, slopes @ self.covariance @ slopes.T)
+
+
+class ShareCorrector:
+    """Undoes a confusion matrix: held-out counts, classes x labels, with `unknown` the last label.
+
+    Strangers are one more class, which is always called `unknown`.
+    """
+
+    def __init__(self, confusion: np.ndarray) -> None:
+        self._tested = confusion.sum(axis=1)
+        self._rates = np.eye(confusion.shape[1])
+        self._rates[:-1] = confusion / self._tested[:, None]
+        # The floor gives classes that cannot be told apart an interval from 0 to 1, not an overflow.
+        left, strengths, right = np.linalg.svd(self._rates)
+        self._inverse = (right.T / np.maximum(strengths, 1e-6)) @ left.T
+        self._smoothed_rates = _smoothed(confusion)
+
+    def __call__(self, counts: np.ndarray) -> Shares:
+        counts = np.asarray(counts, float)
+        particles = counts.sum()
+        if particles == 0:
+            nothing = np.full(len(counts), np.nan)
+            return Shares(nothing, nothing, np.diag(nothing))
+        unconstrained = counts / particles @ self._inverse
+        share = self._constrain(counts / particles, unconstrained)
+        # Chance enters twice: in this sample's counts, and in the counts that measured the confusion.
+        rates = np.vstack([self._smoothed_rates, _smoothed(counts)])
+        weights = np.append(share[:-1] ** 2 / self._tested, 1 / particles)
+        scatter = np.diag(weights @ rates) - (rates.T * weights) @ rates
+        return Shares(share, unconstrained, self._inverse.T @ scatter @ self._inverse)
+
+    def _constrain(self, seen: np.ndarray, share: np.ndarray) -> np.ndarray:
+        """Take classes with negative shares as absent, and fit the rest by weighted least squares."""
+        is_present = np.ones(len(share), bool)
+        weights = 1 / np.sqrt(seen + 1e-3)
+        while share.min() < 0:
+            is_present[share.argmin()] = False
+            share = np.zeros(len(share))
+            share[is_present] = np.linalg.lstsq((self._rates[is_present] * weights).T, seen * weights)[0]
+        return share / share.sum()
+
+
+def _smoothed(counts: np.ndarray) -> np.ndarray:
+    padded = counts + _IMAGINED_COUNT
+    return padded / padded.sum(axis=-1, keepdims=True)
