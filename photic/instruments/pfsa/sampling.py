@@ -1,5 +1,6 @@
 """Samples, blanks and bead runs: flush, measure, and stop the pump whatever happens."""
 
+import json
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -9,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, StringConstraints, model_validator
 
+from photic.calibration.beads import Counting, fit_beads
 from photic.drivers.pump import PumpSettings
 from photic.errors import DeviceError, PhoticError
 from photic.formats.table import Table
@@ -19,9 +21,9 @@ from photic.settings import Settings
 TEMPLATE = """
 [instruments.pfsa.digitiser]
 driver = "scpi"                 # a Keysight U2300A-series card; or "ni" for NI-DAQmx
-address = "USB0::0x0957::0x1418::SERIAL::INSTR"  # with "ni", leave this out for a card in this computer
+address = "USB0::0x0957::PRODUCT::SERIAL::INSTR"  # with "ni", leave this out for a card in this computer
 channels = [101, 102, 103, 104, 105]  # I1, I2, I3, I4 and F; with "ni", "Dev1/ai0:4"
-rate_hz = 200000                # on each channel; a U2356A reaches about 100000
+rate_hz = 200000                # on each channel; a multiplexed card needs five times this in all
 range_v = 10
 
 # [instruments.pfsa.pump]       # a Longer BT100-2J
@@ -147,7 +149,10 @@ class Sampling:
 
     def _beads(self, session: Session, arguments: BeadsArguments) -> Mapping[str, Any]:
         row = self._measure(session, arguments, arguments.name, "beads", known_per_ml=arguments.per_ml)
-        return _summarise(row)
+        shown = _summarise(row)
+        if "particles_per_ml" in shown:
+            shown["error_percent"] = round(100 * (shown["particles_per_ml"] / arguments.per_ml - 1), 1)
+        return shown if arguments.check else shown | _calibrate_flow(session, row, arguments.per_ml)
 
     def _measure(
         self,
@@ -177,6 +182,10 @@ class Sampling:
                         _wait(session, duration_s, check)
                     else:
                         _count(batches, limits.particles or 0, duration_s, check)
+                # Water that goes on flowing must not be judged while the tubing holds medium or beads.
+                if kind != "sample" and self._pump and self._pump.continuous:
+                    session.phase("flush", name=name, kind=kind)
+                    session.sleep(flush_s)
                 session.phase("finish")
             return next(row for row in rows if row["status"][-1] == "done")
 
@@ -219,4 +228,28 @@ def _count(batches: Iterator[Table], wanted: int, seconds: float, check: Callabl
 
 
 def _summarise(row: Table) -> dict[str, Any]:
-    return {name: row[name][-1].item() for name in ("sample", "name", "pulses", "live_s")}
+    shown = {name: row[name][-1].item() for name in ("sample", "name", "pulses", "live_s")}
+    if "particles_per_ml" in row.schema:
+        shown["particles_per_ml"] = row["particles_per_ml"][-1].item()
+    if "share" in row.schema:
+        shares = zip(row.schema["share"].axes[0].values, row["share"][-1], strict=True)
+        shown["shares"] = ", ".join(f"{label} {share:.1%}" for label, share in shares if np.isfinite(share))
+    if flags := [flag for flag in row.schema["flags"].flags if row.flagged(flag)[-1]]:
+        shown["flags"] = ", ".join(flags)
+    return shown
+
+
+def _calibrate_flow(session: Session, row: Table, known_per_ml: float) -> dict[str, Any]:
+    """Make a bead calibration from the run, and put it to use."""
+    counting = Counting(
+        *(row[name][-1].item() for name in ("pulses", "live_s", "busy_s", "baseline", "noise"))
+    )
+    attrs = row.schema.attrs
+    made_under = {
+        "conditions": json.loads(attrs["conditions"]),
+        "simulated": attrs.get("simulated") == "true",
+    }
+    beads = fit_beads(counting, known_per_ml, **made_under)
+    beads.save(path := session.folder / f"beads-{beads.id}.h5")
+    session.update_settings(beads=path)
+    return {"flow_ml_per_s": beads.flow_ml_per_s, "bead_calibration": str(path)}

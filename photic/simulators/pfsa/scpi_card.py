@@ -9,6 +9,7 @@ import numpy as np
 from photic.simulators.pfsa.sampler import Sampler
 from photic.simulators.serving import Wire
 
+SKEW_SAMPLES = (0.0, 0.2, 0.4, 0.6, 0.8)
 _WIRED_INPUTS = [101, 102, 103, 104, 105]
 _RANGES_V = (10, 5, 2.5, 1.25)
 _CLOCK_HZ = 84e6  # Rates are whole divisions of a clock, so the one asked for is rounded.
@@ -100,7 +101,7 @@ class SimulatedScpiCard:
             case "WAV:POIN":
                 state.block_frames = int(value)
             case "RUN":
-                self.sampler.start(state.rate_hz, tuple(place / 5 for place in range(5)))
+                self.sampler.start(state.rate_hz, SKEW_SAMPLES)
             case "STOP":
                 self.sampler.stop()
             case "ROUT:CHAN:STYP" | "TRIG:SOUR":
