@@ -156,8 +156,11 @@ def devices(folder, kinds, _):
                 benches[name].set_fault(device, None)
                 wait_until(lambda: source()["state"] == "connected")
                 recoveries.append(time.monotonic() - mended_s)
+                time.sleep(max(0, mended_s + 5 - time.monotonic()))
+                losses = station.instrument(name)["losses"]
                 time.sleep(2)
                 after = station.status()["instruments"]
+                assert after[name]["losses"] == losses, f"{name}.{device} still loses data after {fault}"
                 assert source()["state"] == "connected" and recoveries[-1] < 5, (
                     name,
                     device,

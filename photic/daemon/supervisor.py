@@ -18,6 +18,7 @@ from photic.daemon.config import InstrumentConfig, Storage
 from photic.daemon.replies import value_of
 from photic.errors import PhoticError
 from photic.formats.message import Position
+from photic.pipelines.base import EVENTS
 
 log = logging.getLogger(__name__)
 
@@ -154,7 +155,7 @@ class Supervisor:
                     self._deadline_s = time.monotonic() + _HUNG_S
 
     def _measure_rates(self, rows: dict[str, int]) -> None:
-        now_s = time.monotonic()
+        now_s, rows = time.monotonic(), {name: count for name, count in rows.items() if name != EVENTS.name}
         self._row_history.append((now_s, rows))
         while now_s - self._row_history[0][0] > _RATE_WINDOW_S:
             self._row_history.popleft()

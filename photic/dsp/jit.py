@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, overload
 
 import numba
@@ -19,8 +20,12 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     The cache misses edits to callees in other files, so keep a kernel's callees beside it.
     Kernels are serial: numba's threading layers abort when two threads enter them.
     """
-    compiler = numba.njit(**{"cache": True, "nogil": True, "error_model": "numpy", **options})
-    return compiler if function is None else compiler(function)
+    if function is None:
+        return lambda function: kernel(function, **options)
+    compiled = numba.njit(**{"nogil": True, "error_model": "numpy", **options})(function)
+    with suppress(RuntimeError):  # A read-only install with no writable home has nowhere for a cache.
+        compiled.enable_caching()
+    return compiled
 
 
 def forget_compiled() -> None:

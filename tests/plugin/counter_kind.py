@@ -1,5 +1,7 @@
 """The smallest kind of instrument: a device that sends one number to a line. It tests the daemon alone."""
 
+import os
+import time
 from pathlib import Path
 
 import numpy as np
@@ -113,3 +115,15 @@ class Counter(Instrument[CounterSettings]):
 
     def alert_presets(self):
         return {"high": {"stream": "readings", "column": "scaled", "above": 100}}
+
+
+def add_up(source, output, factor=1, hold=None):
+    """A file job. Given `hold`, it leaves its process id there and waits for a file named `go`."""
+    if hold:
+        (hold / str(os.getpid())).touch()
+        while not (hold / "go").exists():
+            time.sleep(0.02)
+    try:
+        output.write_text(str(factor * sum(map(int, source.read_text().split()))))
+    except ValueError:
+        raise PhoticError(f"{source} holds a word.") from None
