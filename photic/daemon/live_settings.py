@@ -46,7 +46,9 @@ class LiveSettings:
 
     def _load(self, given: dict[str, Any]) -> PipelineSettings:
         folder = self._store.folder
-        return validate(self._kind.settings_type, given, where=self._store.name, base=folder)
+        settings = validate(self._kind.settings_type, given, where=self._store.name, base=folder)
+        self._kind.pipeline_type(folder).configure(settings)
+        return settings
 
     def _remembered_changes(self) -> dict[str, Any]:
         """Those of an earlier run, for the keys that the configuration has not changed since."""
@@ -77,7 +79,6 @@ class LiveSettings:
     def update(self, recorder: Recorder, /, **changes: Any) -> None:
         with self._lock:
             proposed = self._load({**self._current, **changes})
-            self._kind.pipeline_type(self._store.folder).configure(proposed)
             current = self._archived(proposed)
             self._remember(current)
             self._current = current

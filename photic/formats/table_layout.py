@@ -15,6 +15,11 @@ _SAMPLE_LINES = 300
 _SAMPLE_CHARACTERS = 2 << 20
 # The comma comes late, because a file with another separator may hold decimal commas.
 _SEPARATORS = ("\t", ";", "|", ",", " ")
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|(1|[^\W\d]\D*)/[^\W\d].*|[^\W\d].*(\^-?|-|⁻)[1-3¹²³]|%|°.?|per .*"
+    r"|[nuµμ\ufffdmck]?(m|v|s|g|l|w|hz)|deg\w*( .*)?|psu|dbar|counts|phi|unitless|dimensionless",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -111,6 +116,8 @@ def _find_first_full_row(rows: list[list[str]], filled: list[int]) -> int:
 
 
 def _is_units_row(row: list[str], next_row: list[str]) -> bool:
+    """Only recognisable units count, so that an odd first row of data is never dropped as one."""
     above_numbers = [cell for cell, below in zip(row, next_row, strict=False) if looks_numeric(below)]
-    has_word = any(cell.lower() not in MISSING_WORDS and not cell.startswith("<") for cell in above_numbers)
-    return has_word and not any(looks_numeric(cell) for cell in row)
+    filled = [cell for cell in above_numbers if cell.lower() not in MISSING_WORDS]
+    units = [cell for cell in filled if _UNIT.fullmatch(cell)]
+    return 2 * len(units) > len(filled) and not any(looks_numeric(cell) for cell in row)

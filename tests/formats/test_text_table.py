@@ -77,6 +77,11 @@ def test_a_table_of_bare_numbers_has_no_header():
     assert table.matrix(table.names).tolist() == [[1, 0.5], [-2, 3]]
 
 
+@pytest.mark.parametrize("first", ["1-10", "<0.1", "ND", "lost"])
+def test_an_odd_first_row_is_data_and_not_units(first):
+    assert parse_table(f"x,name\n{first},a\n11,b\n", "t.csv").text("x").tolist() == [first, "11"]
+
+
 def test_a_workbook_is_named_as_not_text(tmp_path):
     (tmp_path / "t.xlsx").write_bytes(b"PK\x03\x04\x00\x00")
     with pytest.raises(PhoticError, match="CSV UTF-8"):
