@@ -5,7 +5,7 @@ from photic.formats.acs.recordings import open_recording
 from photic.formats.cnv import read_cnv
 from photic.formats.seabass import read_seabass
 from photic.formats.ship_logs import read_ship_log
-from photic.instruments.acs.files import PRODUCTS, estimate_lag, make_blanks, process, read
+from photic.instruments.acs.files import PRODUCTS, estimate_lag, make_blanks, process, read, stream
 from photic.instruments.acs.inputs import FileOptions
 from photic.instruments.acs.plots import plot
 from photic.instruments.acs.report import Report
@@ -28,5 +28,6 @@ __all__ = [
     "read_device",
     "read_seabass",
     "read_ship_log",
+    "stream",
     "write_example",
 ]

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from photic.cli.console import Output, Timezone, command_group, note, print_table, progress_bar
+from photic.cli.console import Output, Timezone, command_group, note, print_table, progress_bar, read_change
 
 app = command_group("The ac-s absorption and attenuation meter.")
 
@@ -30,8 +30,6 @@ Changes = Annotated[
 
 
 def _options(changes: list[str] | None = None, **named: Any) -> dict[str, Any]:
-    from photic.cli.stored import _read_change as read_change
-
     options = {key: value for key, value in named.items() if value is not None}
     for key, value in map(read_change, changes or ()):
         table, _, inner = key.partition(".")

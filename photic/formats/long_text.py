@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+_FIRST_BLOCK_CHARACTERS = 1 << 16  # Small, for callers that only want to know when a file starts.
 _BLOCK_CHARACTERS = 2 << 20
 
 
@@ -20,6 +21,8 @@ def line_blocks(path: Path, skip: int = 0) -> Iterator[pl.Series]:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         for _ in itertools.islice(file, skip):
             pass
-        while block := file.read(_BLOCK_CHARACTERS):
+        size = _FIRST_BLOCK_CHARACTERS
+        while block := file.read(size):
+            size = _BLOCK_CHARACTERS
             lines = pl.Series((block + file.readline(1 << 16)).split("\n")).str.strip_chars()
             yield lines.filter(lines != "")

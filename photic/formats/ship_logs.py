@@ -19,7 +19,8 @@ from photic.formats.table_layout import name_key
 from photic.formats.text_table import TextTable, read_table
 
 _STAMPED = (
-    r"^(?P<date>\d{1,4}[-/.]\d\d?[-/.]\d{1,4})[T ,\t]+(?P<clock>\d\d?:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?)"
+    r"^(?P<date>\d{1,4}[-/.]\d\d?[-/.]\d{1,4})[T ,\t]+"
+    r"(?P<clock>\d\d?:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?)"
     r"[ ,\t]+(?P<line>.*)"
 )
 _TIME_NAMES = ("time", "datetime", "timestamp", "time_utc", "utc", "date")

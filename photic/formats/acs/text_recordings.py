@@ -33,7 +33,7 @@ def _numbers(lines: pl.Series, width: int) -> np.ndarray:
             schema={str(position): pl.Float64 for position in range(width)},
             ignore_errors=True,
         ).to_numpy()
-    return values
+    return np.where(np.abs(values) < 1e30, values, np.nan)
 
 
 def _is_counter(values: np.ndarray) -> np.ndarray:

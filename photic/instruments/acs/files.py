@@ -30,6 +30,7 @@ from photic.settings import validate
 PRODUCTS = ("spectra", "bins", "particulate", "filtered", "profiles", "pigments", "sizes")
 _LAG_STRETCH_SPECTRA = 4 * 6 * 3600
 _MAX_BLANK_SPECTRA = 4 * 3600
+_GAP_LOOKAHEAD_BLOCKS = 8
 _MARGIN_NS = 660 * SECOND_NS
 Item = TypeVar("Item")
 
@@ -60,7 +61,12 @@ def process(
 
 def read(recordings: Paths, *, product: str | None = None, **options: Any) -> Table:
     """As `process`, into memory."""
-    return concatenate(list(_Job(recordings, product, options).tables(no_progress)))
+    return concatenate(list(stream(recordings, product=product, **options)))
+
+
+def stream(recordings: Paths, *, product: str | None = None, **options: Any) -> Iterator[Table]:
+    """As `read`, a block of rows at a time."""
+    return _Job(recordings, product, options).tables(no_progress)
 
 
 def estimate_lag(recordings: Paths, *, progress: Progress = no_progress, **options: Any) -> float:
@@ -211,9 +217,8 @@ class _Job:
     def _run(self, progress: Progress) -> Iterator[list[Table]]:
         chain, report, meter_events = self._chain, self.report, list[Table]()
         lag_ns, times_ns = round(self.options.lag_s * SECOND_NS), []
-        for rows in _ahead(_meter_rows(self._source, chain.meter, meter_events, progress)):
-            if not times_ns:
-                self._look_for_gap(rows)
+        blocks = _ahead(_meter_rows(self._source, chain.meter, meter_events, progress))
+        for rows in itertools.chain(self._look_for_gap(blocks), blocks):
             times_ns = [*(times_ns[:1] or [int(rows["time"][0])]), int(rows["time"][-1])]
             for name, feed in self._feeds.items():
                 feed.read_past(
@@ -228,13 +233,17 @@ class _Job:
             )
         report.finish(chain, self._source.damaged, self._source.notes, self._source.time)
 
-    def _look_for_gap(self, rows: Rows) -> None:
+    def _look_for_gap(self, blocks: Iterator[Rows]) -> list[Rows]:
         """Unlike a station, a file job can look ahead, so that the first spectra gain from it too."""
-        if "gap" in self.options.corrections and not self._chain.corrector.gap.is_known:
-            finder = GapFinder(self._source.device.wavelengths_nm, None)
-            finder.look(rows["a"], rows["c"])
-            if finder.is_known:
-                self._chain.corrector.gap = finder
+        finder, seen = GapFinder(self._source.device.wavelengths_nm, None), []
+        if "gap" in self.options.corrections and self.options.gap_index is None:
+            for rows in itertools.islice(blocks, _GAP_LOOKAHEAD_BLOCKS):
+                seen.append(rows)
+                finder.look(rows["a"], rows["c"])
+                if finder.is_known:
+                    self._chain.corrector.gap = finder
+                    break
+        return seen
 
 
 def _choose_stream(product: str | None, options: FileOptions) -> str:

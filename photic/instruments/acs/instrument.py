@@ -38,7 +38,7 @@ _TEMPLATE = """\
 address = "/dev/serial/by-id/YOUR-AC-S"   # or COM3, or tcp://HOST:PORT
 device = "acs.dev"                        # the meter's latest device file
 deployment = "underway"                   # or "profile", for casts
-# lag_s = 0                               # water's time from the CTD to the tubes; `photic send acs lag` finds it
+# lag_s = 0                               # from the CTD to the tubes; `photic send acs lag` finds it
 # scattering = "proportional"             # flat, fixed, roettgers_flat, roettgers_proportional or blended
 # salinity = 35                           # only without a CTD; likewise temperature_c, latitude and longitude
 

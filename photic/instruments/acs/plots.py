@@ -1,6 +1,7 @@
 """Pictures of the ac-s's results: spectra, profiles and transects."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -133,7 +134,7 @@ def _draw_profile(drawing: Figure, results: _Results) -> None:
     panels = drawing.subplots(1, len(results.spectra) + len(water), sharey=True, squeeze=False)[0]
 
     def draw(axes: Axes, values: np.ndarray, colour: str, label: str = "") -> None:
-        for start, stop in zip(legs[:-1], legs[1:], strict=True):
+        for start, stop in pairwise(legs):
             style = {"linestyle": ":" if is_up[start] else "-", "label": "" if start else label}
             axes.plot(values[start:stop], depth_m[start:stop], color=colour, linewidth=1, **style)
 

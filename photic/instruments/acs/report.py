@@ -16,7 +16,7 @@ _ADVICE = {
     "outside_temperature_bins": "are outside the calibrated internal temperatures, and use the end bin",
     "no_ctd": "have no CTD sample near them",
     "no_position": "have no position",
-    "meter_temperature": "use the meter's outer thermistor as the water's temperature. Give --ctd or --temperature",
+    "meter_temperature": "take their temperature from the meter's thermistor. Give --ctd or --temperature",
     "no_salinity": "are not corrected for salinity, which is unknown. Give --ctd or --salinity",
     "time_uncertain": "follow a power cycle of unknown length, so their times are early",
     "valve_unknown": "came before the valve's first move, and count as total water",
@@ -69,9 +69,8 @@ class Report:
         if "gap" in chain.settings.corrections:
             gap = chain.corrector.gap
             how = "" if gap.is_known else ", going by the wavelengths: the data do not show it"
-            self.notes.append(
-                f"The filter gap follows channel {gap.index} ({chain.device.wavelengths_nm[0, gap.index]:g} nm){how}."
-            )
+            gap_nm = chain.device.wavelengths_nm[0, gap.index]
+            self.notes.append(f"The filter gap follows channel {gap.index} ({gap_nm:g} nm){how}.")
         if cycles := self._events["power_cycle"]:
             self.notes.append(f"The meter's counter restarted {cycles} times.")
         self.notes += [
@@ -86,10 +85,11 @@ class Report:
     def why_nothing(self) -> str:
         for flag in ("in_air", "warming_up", "not_finite"):
             if 2 * self.flagged[flag] > self.spectra:
-                return f"There are no {self.product}: {self.flagged[flag]:,} of {self.spectra:,} spectra {_ADVICE[flag]}."
+                share = f"{self.flagged[flag]:,} of {self.spectra:,} spectra"
+                return f"There are no {self.product} to write: {share} {_ADVICE[flag]}."
         if self.product.startswith("profile"):
             return "No cast was found. A cast needs depths from --ctd, changing by min_cast_m (4 m) or more."
-        return f"There is no {self.product} row: check the filtered periods' times, and the length of the recording."
+        return f"There are no {self.product} rows. Check the times of the filtered periods."
 
 
 def _count_flags(marks: np.ndarray) -> dict[str, int]:

@@ -81,9 +81,7 @@ def read_lines(settings: CtdSettings | GpsSettings, feed: Feed) -> None:
             # The first line may be cut, and is dropped.
             if time.monotonic() - sample_s > settings.max_gap_s * (1 if is_connected else 2):
                 heard = (
-                    f"sends {last_line[:60]!a}"
-                    if last_line
-                    else f"was silent for {settings.max_gap_s:g} s"
+                    f"sends {last_line[:60]!a}" if last_line else f"was silent for {settings.max_gap_s:g} s"
                 )
                 raise DeviceError(
                     f"{settings.address} {heard}. Expected {settings.expected}, within max_gap_s."

@@ -44,7 +44,9 @@ class History:
             rows["flags"],
             gap_jump=step_ratio >= 10,
             gap_shift=(step_ratio >= 3) & (step_ratio < 10),
-            unsteady=self._is_unsteady(means),
+            unsteady=self._is_unsteady(
+                np.where((rows["flags"] & flags.UNUSABLE == 0)[:, None], means, np.nan)
+            ),
         )
 
     def _step_ratios(self, steps: np.ndarray) -> np.ndarray:
@@ -58,15 +60,19 @@ class History:
         return np.fmax(*(steps.T / usual.repeat(_WINDOW, axis=1)[:, : len(steps)]))[held:]
 
     def _is_unsteady(self, means: np.ndarray) -> np.ndarray:
-        """A variance of a quarter of the mean or more, over this spectrum and the 240 before."""
+        """A variance of a quarter of the mean or more, over this spectrum and the 240 before.
+
+        NaN stands for a spectrum that is left out, so that a valve's move is not taken for bubbles.
+        """
         held = len(self._means)
         series = np.concatenate([self._means, means])
         self._means = series[-_WINDOW:]
-        sums = np.zeros((4, _WINDOW + 1 + len(series)))
-        np.cumsum(np.concatenate([series.T, series.T**2]), axis=1, out=sums[:, _WINDOW + 1 :])
-        counts = np.minimum(np.arange(held, len(series)) + 1, _WINDOW + 1)
-        moments = (sums[:, _WINDOW + 1 + held :] - sums[:, held : len(series)]) / counts
-        mean, mean_square = moments[:2], moments[2:]
+        is_known = ~np.isnan(series[:, 0])
+        known = np.where(is_known, series.T, 0)
+        sums = np.zeros((5, _WINDOW + 1 + len(series)))
+        np.cumsum(np.vstack([is_known, known, known * known]), axis=1, out=sums[:, _WINDOW + 1 :])
+        windows = sums[:, _WINDOW + 1 + held :] - sums[:, held : len(series)]
+        mean, mean_square = (windows[1:] / np.maximum(windows[0], 1)).reshape(2, 2, -1)
         return np.logical_or(*(mean_square - mean * mean >= 0.25 * np.maximum(mean, _LEAST_MEAN)))
 
     def state(self) -> State:

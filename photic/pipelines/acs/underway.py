@@ -161,7 +161,7 @@ class Particles:
         return floor is None or bool(one["scattering"][0] - floor > _LEAST_RISE)
 
     def _find_dip(self, last_floor: float | None) -> tuple[int, int, int] | None:
-        """Where scattering fell abruptly, and where the low, flat stretch that just ended starts and stops."""
+        """Where scattering fell abruptly, and the bounds of the low, flat stretch that just ended."""
         bins, stop = self._waiting, len(self._waiting) - 2
         if stop < _FLAT_BINS[0] or bins[-1]["scattering"][0] - bins[stop - 1]["scattering"][0] < _LEAST_RISE:
             return None

@@ -69,7 +69,7 @@ class Meter:
             "ACS Meter",
             f"53{self.serial:06X}\t; Serial number",
             "3\t; structure version number",
-            f"tcal: {TCAL_C} C, ical: 21.0 C. A simulated meter. The offsets were saved to this file on 1/15/24.",
+            f"tcal: {TCAL_C} C, ical: 21.0 C. Simulated. Offsets saved to this file on 1/15/24.",
             "0\t0\t; Depth calibration",
             "115200\t; Baud rate",
             f"{_PATH_M}\t; Path length (meters)",
@@ -78,9 +78,11 @@ class Meter:
             "\t" * 5 + "\t".join(map(str, _BINS_C)) + "\t; temperature bins",
         ]
         for i, (a_nm, c_nm) in enumerate(self.wavelengths_nm.T):
-            numbers = (*self._offsets[::-1, i], *self._by_temperature[1, i], *self._by_temperature[0, i])
-            lines.append("\t".join([f"C{c_nm}", f"A{a_nm}", "8", *(f"{number:.6f}" for number in numbers)]))
-        return "\n".join([*lines, "\t".join("0" * 11) + "\t; limits\n"])
+            blocks = (self._offsets[::-1, i], self._by_temperature[1, i], self._by_temperature[0, i])
+            numbers = "\t\t".join("\t".join(f"{number:.6f}" for number in block) for block in blocks)
+            remark = '"; C and A offset, and C and A temperature correction info"'
+            lines.append(f"C{c_nm}\tA{a_nm}\t8\t{numbers}\t\t{remark}")
+        return "\n".join([*lines, "\t".join("0" * 11) + "\t; maxANoise and other limits\n"])
 
     def drift(self, seconds: np.ndarray) -> np.ndarray:
         """(tube, moment, channel)"""
@@ -147,10 +149,11 @@ def _external_counts(celsius: np.ndarray) -> np.ndarray:
 class LiveMeter:
     """The meter on a wire. Each of `mishaps` befalls one packet."""
 
-    def __init__(self, meter: Meter, clock: Callable[[], float], spin_up_s: float = 10.0) -> None:
+    def __init__(self, meter: Meter, clock: Callable[[], float]) -> None:
         self.meter = meter
         self.mishaps: deque[Mishap] = deque()
-        self._clock, self._spin_up_s = clock, spin_up_s
+        self.spin_up_s = 10.0
+        self._clock = clock
         self._random = np.random.default_rng(1)
 
     def __call__(self, wire: Wire) -> None:
@@ -168,7 +171,7 @@ class LiveMeter:
         self.meter.powered_at_s = self._clock()
         wire.send(_BANNER)
         for _ in range(10):
-            wire.wait(self._spin_up_s / 10)
+            wire.wait(self.spin_up_s / 10)
             wire.send(b".")
         wire.send(b"Starting. Send Break (F8) to quit.\r\n")
 

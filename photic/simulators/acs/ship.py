@@ -40,7 +40,8 @@ def gps_lines(seconds: np.ndarray) -> list[str]:
     lines = []
     for second, latitude, longitude in zip(seconds.astype(int).tolist(), *position(seconds), strict=True):
         clock = f"{second // 3600 % 24:02}{second // 60 % 60:02}{second % 60:02}.00"
-        body = f"GPGGA,{clock},{_angle(latitude, 2, 'NS')},{_angle(longitude, 3, 'EW')},1,09,0.9,12.0,M,-25.0,M,,"
+        place = f"{_angle(latitude, 2, 'NS')},{_angle(longitude, 3, 'EW')}"
+        body = f"GPGGA,{clock},{place},1,09,0.9,12.0,M,-25.0,M,,"
         lines.append(f"${body}*{reduce(xor, body.encode()):02X}")
     return lines
 

@@ -1,0 +1,160 @@
+import re
+import shlex
+import tarfile
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from photic import acs
+from photic.formats.hdf5 import read_hdf5
+from photic.formats.text_table import read_table
+from photic.instruments.acs.instrument import Acs
+from photic.pipelines.acs.settings import AcsSettings
+from photic.settings import validate
+from photic.simulators.acs import cruise, ship
+from photic.simulators.acs.meter import Meter
+from photic.simulators.acs.ocean import Casting, Underway, water_at
+
+GUIDE = (Path(__file__).parents[2] / "docs/acs.md").read_text()
+
+
+def blocks(language):
+    return re.findall(rf"```{language}\n(.*?)```", GUIDE, re.DOTALL)
+
+
+def test_the_guide(photic, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    said = {}
+    for line in "".join(blocks("sh")).splitlines():
+        program, *words = shlex.split(line)
+        if program == "cd":
+            monkeypatch.chdir(*words)
+        else:
+            said[words[-1]] = outcome = photic(*words)
+            assert outcome.status == 0, outcome.err
+    exec(blocks("python")[0])
+    for text in (blocks("toml")[0], Acs.template):
+        assert validate(AcsSettings, tomllib.loads(text)["instruments"]["acs"], where="guide").device.exists()
+
+    assert "gap, temperature, salinity, blank, proportional_715" in said["cast.h5"].err
+    assert "The flow lag is 1.5 s" in said["cast.h5"].err
+    assert float(said["tsg.log"].out) == pytest.approx(25, abs=2)
+    assert said["blanks.csv"].out.count("accepted") == 2
+    cast = read_hdf5(Path("cast.h5"))
+    truth = water_at(cast["depth"].astype(float)).absorption(np.array(cast.schema.axes["wavelength"].values))
+    assert abs(np.mean(cast["a"] - truth)) < 0.001  # The drift is 0.01.
+    sizes = read_table("sizes.csv")
+    assert sizes.numbers("depth")[sizes.numbers("micro").argmax()] in (12.5, 13.5)
+
+    final, submitted = read_hdf5(Path("underway.h5")), acs.read_seabass("underway.sb")
+    for ours, theirs in (("ap", "ap"), ("cp", "cp")):
+        np.testing.assert_allclose(submitted.spectra(theirs)[1], final[ours], rtol=1e-6)
+    np.testing.assert_array_equal(submitted.sample_times(), final["time"])
+    assert submitted.numbers("bincount").tolist() == final["count"].tolist()
+    assert float(submitted.header["north_latitude"]) == submitted.numbers("lat").max()
+    assert (submitted.header["data_type"], submitted.header["calibration_files"]) == ("flow_thru", "acs.dev")
+    assert "SIMULATED DATA." in submitted.comments and "will ask" not in said["underway.sb"].err
+    with tarfile.open(submitted.header["associated_archives"]) as archive:
+        assert archive.getnames() == ["underway_uncorrected.sb", "acs.dev"]
+        Path("copy.sb").write_bytes(archive.extractfile("underway_uncorrected.sb").read())
+    np.testing.assert_allclose(
+        acs.read_seabass("copy.sb").spectra("ap")[1], final["uncorrected_ap"], rtol=1e-6
+    )
+    assert all(Path(f"{name}.png").stat().st_size > 20_000 for name in ("spectra", "cast", "transect"))
+
+
+def test_a_meter_in_air_is_named_and_its_columns_are_as_promised(photic, real_data, tmp_path):
+    folder = real_data / "acs/sn135"
+    given = [folder / "20140411_173710.optaa1.log", "--device", folder / "CGINS-OPTAAD-00135__20130422.csv"]
+    outcome = photic("acs", "process", *given, "--corrections", "none", "-o", tmp_path / "out.csv")
+    assert "275 spectra were measured in air" in outcome.err
+    table = read_table(tmp_path / "out.csv")
+    assert table.names[:5] == ["time", "elapsed_ms", "t_internal", "t_external", "a_401"]
+    assert (table.spectra("c")[1].shape, table.names[-2]) == ((275, 85), "flags")
+    binned = photic("acs", "process", *given, "--bin", "60", "-o", tmp_path / "bins.csv")
+    assert binned.status == 1 and "in air" in binned.err
+
+
+@pytest.mark.parametrize(
+    ("recording", "device", "message"),
+    [
+        ("sn135/20140411_173710.optaa1.log", "sn138/acs138_cspp_20140703.dev", "wrong device file.*138.*135"),
+        ("sn206/3305-00113-00167-B.dat", "dev/acs128.dev", "wrong device file.*128.*206"),
+        ("sn206/3305-00113-00167-B.dat", "sn206/air04206.cal", "is an air calibration"),
+        ("TS4.cor", "dev/acs128.dev", "holds no ac-s packets"),
+        ("dev/acs128.dev", "dev/acs128.dev", "Is it a device file"),
+        ("sn141/acs_archive.mpk", "cnv/Hotin.cnv", "not an ac-s device file"),
+    ],
+)
+def test_wrong_files_are_named(photic, real_data, tmp_path, recording, device, message):
+    folder = real_data / "acs"
+    outcome = photic(
+        "acs", "process", folder / recording, "--device", folder / device, "-o", tmp_path / "x.csv"
+    )
+    assert outcome.status == 1 and re.search(message, outcome.err)
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_archived_seabass_file_can_be_drawn(photic, real_data, tmp_path):
+    tara = real_data / "acs/seabass/682bc9fe5b_Tara_ACS_apcp2011_351ap.sb"
+    assert photic("acs", "plot", tara, "-o", tmp_path / "tara.svg").status == 0
+    assert "ap at 676 nm" in (tmp_path / "tara.svg").read_text()
+
+
+@pytest.fixture
+def small(tmp_path, monkeypatch):
+    """A minute of data, with a TSG log; returns the start of a command."""
+    monkeypatch.chdir(tmp_path)
+    meter, seconds = Meter(Underway()), np.arange(0.0, 62)
+    Path("acs.dev").write_text(meter.device_file())
+    cruise.write_log(Path("tsg.log"), seconds, ship.tsg_lines(meter.scene, seconds))
+    return ["acs", "process", cruise.write_recording(tmp_path, meter, 0, 60), "--device", "acs.dev"]
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "message"),
+    [
+        ("-o x.csv", 0, "not corrected for salinity, which is unknown"),
+        ("--tsg tsg.log -o x.csv", 2, "Give --timezone"),
+        ("--tsg tsg.log --timezone Asia/Tokyo -o x.csv", 1, "The CTD data start at 2024-06-01T00:00:00"),
+        ("--tsg tsg.log --timezone UTC --lag auto -o x.csv", 1, "flow lag does not show"),
+        ("--tsg tsg.log --timezone UTC --profile -o x.csv", 1, "No cast was found"),
+        ("--corrections none --bin 60 -o x.csv", 2, "neither merges nor bins"),
+        ("--scattering best -o x.csv", 2, "'proportional'"),
+        ("--reference-nm 790 -o x.csv", 1, "outside this meter's"),
+        ("--set setle_total_s=1 -o x.csv", 2, "Did you mean 'settle_total_s'"),
+        ("--start 01/02/2024 -o x.csv", 2, "could be day/month"),
+        ("-o x.sb", 1, "Give --timezone"),
+        ("--timezone UTC -o x.sb", 0, "SeaBASS will ask for investigators"),
+        ("--timezone UTC --bin 60 --product sizes -o x.sb", 2, "Only spectra"),
+    ],
+)
+def test_messages(photic, small, options, status, message):
+    outcome = photic(*small, *options.split())
+    assert (outcome.status, message in outcome.err) == (status, True), outcome.err
+
+
+def test_files_are_ordered_and_a_valve_table_is_followed(tmp_path):
+    meter = Meter(Underway())
+    (tmp_path / "acs.dev").write_text(meter.device_file())
+    recordings = [cruise.write_recording(tmp_path, meter, start_s, start_s + 300) for start_s in (4200, 3900)]
+    (tmp_path / "valve.csv").write_text("Time;Valve\n2024-06-01 01:00;Filtered\n2024-06-01 01:10;0\n")
+    options = {"device": tmp_path / "acs.dev", "timezone": "UTC", "temperature_c": 16, "salinity": 34}
+    logged = acs.read(recordings, valve=tmp_path / "valve.csv", **options)
+    assert (len(logged), logged.schema.name) == (4, "particulate")
+    np.testing.assert_array_equal(logged["ap"], acs.read(recordings, switching="schedule", **options)["ap"])
+
+
+def test_positions_cross_the_date_line(tmp_path):
+    meter = Meter(Casting())
+    (tmp_path / "acs.dev").write_text(meter.device_file())
+    (tmp_path / "track.csv").write_text(
+        "time,lat,lon\n2024-06-01T00:00Z,1,179.99\n2024-06-01T00:01Z,1,-179.97\n"
+    )
+    recording = cruise.write_recording(tmp_path, meter, 0, 60)
+    bins = acs.read(
+        recording, device=tmp_path / "acs.dev", gps=tmp_path / "track.csv", timezone="UTC", bin_s=60
+    )
+    assert bins["longitude"][0] == pytest.approx(-179.99, abs=1e-3)
