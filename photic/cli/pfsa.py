@@ -1,5 +1,112 @@
 """`photic pfsa`."""
 
-from photic.cli.console import command_group
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from photic.cli import pfsa_calibrate
+from photic.cli.console import Output, command_group, note, progress_bar
+
+if TYPE_CHECKING:
+    from photic.instruments.pfsa.processing import Processed
 
 app = command_group("The polarized-scattering and fluorescence particle analyser.")
+
+
+def _words(listed: str | None) -> list[str]:
+    return [word.strip() for word in listed.split(",")] if listed else []
+
+
+@app.command()
+def process(
+    recording: Annotated[
+        Path, typer.Argument(help="A .npy (n x 5), CSV or TDMS file of I1, I2, I3, I4 and F.")
+    ],
+    output: Output,
+    rate: Annotated[float | None, typer.Option(help="Samples a second on each channel.")] = None,
+    calibration: Annotated[
+        Path | None, typer.Option(help="The matrix A: a calibration or a 4 x 4 CSV.")
+    ] = None,
+    model: Annotated[Path | None, typer.Option(help="Label the particles with this classifier.")] = None,
+    channels: Annotated[
+        str | None,
+        typer.Option(help="Five names or numbers, with commas; or four; or one, for intensity alone."),
+    ] = None,
+    volts_per_count: Annotated[
+        float | None, typer.Option(help="The scale of samples that are not volts.")
+    ] = None,
+    polarity: Annotated[
+        Literal["auto", "positive", "negative"], typer.Option(help="Which way pulses go.")
+    ] = "auto",
+    threshold: Annotated[float, typer.Option(help="In deviations of the filtered noise.")] = 5,
+    release: Annotated[float, typer.Option(help="A pulse ends below this many deviations.")] = 1.5,
+    least_threshold: Annotated[float, typer.Option(help="A floor under the threshold, in volts.")] = 0,
+    trigger: Annotated[
+        str, typer.Option(help="The channels whose sum the trigger watches.")
+    ] = "I1,I2,I3,I4,F",
+    lowpass: Annotated[
+        float | None, typer.Option(help="The cut-off in Hz; by default a tenth of the rate.")
+    ] = None,
+    longest_pulse: Annotated[int, typer.Option(help="Pulses are cut off at this many samples.")] = 4096,
+    peak_fraction: Annotated[
+        float, typer.Option(help="Features use the samples above this share of I's peak.")
+    ] = 0.1,
+    skew: Annotated[float, typer.Option(help="A multiplexed card's delay between channels, in samples.")] = 0,
+    clip: Annotated[
+        float | None, typer.Option(help="The value at which samples clip; else it is found.")
+    ] = None,
+    simulated: Annotated[
+        bool, typer.Option("--simulated", help="Mark the data so, and allow a simulator's model.")
+    ] = False,
+) -> None:
+    """Find the particles in a recorded signal, and write their 38 features."""
+    from photic.errors import UsageError
+    from photic.instruments.pfsa import processing
+    from photic.pipelines.pfsa.detection import CHANNELS, Detection
+    from photic.settings import validate
+
+    detection = {
+        "polarity": polarity,
+        "threshold_sigma": threshold,
+        "release_sigma": release,
+        "least_threshold_v": least_threshold,
+        "trigger_channels": _words(trigger.upper()),
+        "lowpass_hz": lowpass,
+        "longest_pulse_samples": longest_pulse,
+    }
+    with progress_bar("Finding particles") as progress:
+        found = processing.process(
+            recording,
+            output,
+            rate_hz=rate,
+            calibration=calibration,
+            model=model,
+            channels=_words(channels),
+            progress=progress,
+            detection=validate(Detection, detection, where="Detection", error_type=UsageError),
+            volts_per_count=volts_per_count,
+            skew_samples=[skew * position for position in range(len(CHANNELS))],
+            clip_level=clip,
+            peak_fraction=peak_fraction,
+            simulated=simulated,
+        )
+    _report(found, output)
+
+
+def _report(found: "Processed", output: Path) -> None:
+    tally, direction = found.tally, "up" if found.polarity > 0 else "down"
+    signal = f"{tally.live_s:.4g} s of channels {', '.join(found.channels)}"
+    note(f"Wrote {tally.particles:,} particles to {output}, from {signal}.")
+    note(
+        f"Pulses go {direction} and fill {tally.busy_s / tally.live_s:.1%} of the time; "
+        f"{tally.clipped:,} are clipped and {tally.coincident:,} coincident. "
+        f"The noise is {tally.noise:.3g} {found.units}."
+    )
+    if found.counts:
+        note("Labels: " + ", ".join(f"{label} {count:,}" for label, count in found.counts.items()) + ".")
+    if tally.unsettled_s:
+        note(f"The baseline was lost for {tally.unsettled_s:.3g} s: a step, a bubble, or too dense a sample.")
+
+
+pfsa_calibrate.register(app)

@@ -6,7 +6,9 @@ import numpy as np
 
 from photic.dsp.jit import kernel
 from photic.dsp.pulse_lanes import (
+    TAP_GROUP,
     WIDTH,
+    convolve,
     count_bits,
     exceeds,
     lane,
@@ -16,6 +18,7 @@ from photic.dsp.pulse_lanes import (
     magnitude,
     maxima,
     minima,
+    prefetch,
     root,
     smaller,
     spread,
@@ -24,11 +27,11 @@ from photic.dsp.pulse_lanes import (
     where,
 )
 from photic.dsp.pulse_names import CLIPPED, COINCIDENT, DOP_ABOVE_ONE, FEATURE_NAMES, MEAN_NAMES, SHAPE_NAMES
-from photic.dsp.pulse_scan import CHANNELS, aligned_rows
+from photic.dsp.pulse_scan import CHANNELS, aligned_rows, grouped_taps
 from photic.dsp.pulse_trigger import Pulses, read_only
 
 VALLEY_SHARE = 0.2
-"""Two humps are two particles if the valley between them is this share of the peak, plus the threshold, deep."""
+"""Two humps are two particles if their valley is deeper than this share of the peak plus the threshold."""
 
 _FLAT = 1e-6  # Below this deviation, relative to the values, a signal's skewness would be rounding error.
 _MEANS, _SHAPES = len(MEAN_NAMES), len(SHAPE_NAMES)
@@ -48,13 +51,26 @@ def _first(count: int) -> int:
 def _unpack(samples: np.ndarray, window: np.void, margin: int, limits: np.ndarray, work: np.ndarray) -> bool:
     """Fill five rows with the channels less their baselines. Return whether any sample is clipped."""
     pitch, count, clipped = work.shape[1], window["length"] + 2 * margin, 0
+    baseline, sign, last_good = window["baseline"], spread(limits[0]), spread(limits[1])
+    b0, b1, b2, b3, b4 = (
+        spread(baseline[0]),
+        spread(baseline[1]),
+        spread(baseline[2]),
+        spread(baseline[3]),
+        spread(baseline[4]),
+    )
     for at in range(0, count, WIDTH):
-        channels, beyond = load_five_channels(samples, window["row"] - margin + at), 0
-        for channel in range(CHANNELS):
-            raw = channels[channel]
-            beyond |= exceeds(raw * spread(limits[0, channel]), spread(limits[1, channel]))
-            store(work, channel * pitch + at, raw - spread(window["baseline"][channel]))
-        clipped |= beyond & _first(count - at)
+        x0, x1, x2, x3, x4 = load_five_channels(samples, window["row"] - margin + at)
+        if limits[0] > 0:
+            extreme = larger(larger(larger(x0, x1), larger(x2, x3)), x4)
+        else:
+            extreme = smaller(smaller(smaller(x0, x1), smaller(x2, x3)), x4)
+        clipped |= exceeds(sign * extreme, last_good) & _first(count - at)
+        store(work, at, x0 - b0)
+        store(work, at + pitch, x1 - b1)
+        store(work, at + 2 * pitch, x2 - b2)
+        store(work, at + 3 * pitch, x3 - b3)
+        store(work, at + 4 * pitch, x4 - b4)
     return clipped != 0
 
 
@@ -66,17 +82,27 @@ def _mix(matrix: np.ndarray, row: int, a: Lanes, b: Lanes, c: Lanes, d: Lanes) -
 
 
 @_part
+def _filter(work: np.ndarray, at: int, taps: np.ndarray, tap: int) -> tuple[Lanes, ...]:
+    """What one group of taps adds to each channel."""
+    pitch, count, at = work.shape[1], taps.shape[1], at + tap
+    return (
+        convolve(work, at, taps, tap),
+        convolve(work, at + pitch, taps, tap + count),
+        convolve(work, at + 2 * pitch, taps, tap + 2 * count),
+        convolve(work, at + 3 * pitch, taps, tap + 3 * count),
+        convolve(work, at + 4 * pitch, taps, tap + 4 * count),
+    )
+
+
+@_part
 def _convert(length: int, taps: np.ndarray, matrix: np.ndarray, work: np.ndarray) -> float:
     """Filter the channels into five more rows: I, Q, U, V and F. Return the peak of I."""
     pitch, top = work.shape[1], spread(-np.inf)
     for at in range(0, length, WIDTH):
-        a = b = c = d = f = spread(0.0)
-        for tap in range(taps.shape[0]):
-            a = a + spread(taps[tap, 0]) * load(work, at + tap)
-            b = b + spread(taps[tap, 1]) * load(work, at + tap + pitch)
-            c = c + spread(taps[tap, 2]) * load(work, at + tap + 2 * pitch)
-            d = d + spread(taps[tap, 3]) * load(work, at + tap + 3 * pitch)
-            f = f + spread(taps[tap, 4]) * load(work, at + tap + 4 * pitch)
+        a, b, c, d, f = _filter(work, at, taps, 0)
+        for tap in range(TAP_GROUP, taps.shape[1], TAP_GROUP):
+            more = _filter(work, at, taps, tap)
+            a, b, c, d, f = a + more[0], b + more[1], c + more[2], d + more[3], f + more[4]
         intensity = where(_first(length - at), _mix(matrix, 0, a, b, c, d), spread(-np.inf))
         top = larger(top, intensity)
         store(work, _STOKES * pitch + at, intensity)
@@ -88,8 +114,11 @@ def _convert(length: int, taps: np.ndarray, matrix: np.ndarray, work: np.ndarray
 
 
 @_part
-def _means(length: int, cut: Lanes, work: np.ndarray, out: np.ndarray) -> int:
-    """Write the six means, turn Q, U and V into q, u and v, and return how many samples are above the cut."""
+def _means(length: int, cut: Lanes, work: np.ndarray, features: np.ndarray, index: int) -> Lanes:
+    """Turn Q, U and V into q, u and v, and return the means of I, q, u and v, four lanes apart.
+
+    Until `_finish`, the row of `dop` holds the number of samples above the cut.
+    """
     pitch, used, zero = work.shape[1], 0, spread(0.0)
     i = q = u = v = f = zero
     for at in range(_STOKES * pitch, _STOKES * pitch + length, WIDTH):
@@ -103,17 +132,15 @@ def _means(length: int, cut: Lanes, work: np.ndarray, out: np.ndarray) -> int:
         store(work, at + 2 * pitch, big_u * inverse)
         store(work, at + 3 * pitch, big_v * inverse)
     totals = sums(i, q, u, v)
-    ratios = totals / spread(lane(totals, 0))
-    out[0], out[1] = lane(totals, 0) / np.float32(used), lane(ratios, 4)
-    out[2], out[3] = lane(ratios, 8), lane(ratios, 12)
-    out[4] = np.sqrt(out[1] * out[1] + out[2] * out[2] + out[3] * out[3])
-    out[5] = lane(sums(f, f, f, f), 0) / np.float32(used)
-    return used
+    means = totals / where(0xF, spread(used), spread(lane(totals, 0)))
+    _put(features, index, 0, 1, means)
+    features[4, index], features[5, index] = used, lane(sums(f, f, f, f), 0)
+    return means
 
 
 @_part
 def _accumulate(work: np.ndarray, signal: int, length: int, cut: Lanes, centre: Lanes) -> tuple[Lanes, ...]:
-    """One signal's extremes, its sums of |x| and √|x|, and its first four moments about a point near its mean."""
+    """One signal's extremes, its sums of |x| and √|x|, and four moments about a point near its mean."""
     start, shift, zero = _STOKES * work.shape[1], signal * work.shape[1], spread(0.0)
     low, high = spread(np.inf), spread(-np.inf)
     size = roots = m1 = m2 = m3 = m4 = zero
@@ -128,36 +155,61 @@ def _accumulate(work: np.ndarray, signal: int, length: int, cut: Lanes, centre: 
 
 
 @_part
-def _put(out: np.ndarray, shape: int, values: Lanes) -> None:
+def _put(features: np.ndarray, index: int, row: int, step: int, values: Lanes) -> None:
     for signal in range(4):
-        out[_MEANS + _SHAPES * signal + shape] = lane(values, 4 * signal)
+        features[row + step * signal, index] = lane(values, 4 * signal)
 
 
 @_part
-def _shapes(length: int, cut: Lanes, used: int, work: np.ndarray, out: np.ndarray) -> None:
-    """Write the eight shape features of I, q, u and v, which lie four lanes apart."""
-    ci, cq, cu, cv = spread(out[0]), spread(out[1]), spread(out[2]), spread(out[3])
-    i, q = _accumulate(work, 0, length, cut, ci), _accumulate(work, 1, length, cut, cq)
-    u, v = _accumulate(work, 2, length, cut, cu), _accumulate(work, 3, length, cut, cv)
-    share, zero = spread(1.0 / used), spread(0.0)
-    peak = maxima(i[1], q[1], u[1], v[1]) - minima(i[0], q[0], u[0], v[0])
-    size, roots = share * sums(i[2], q[2], u[2], v[2]), share * sums(i[3], q[3], u[3], v[3])
-    m1, m2 = share * sums(i[4], q[4], u[4], v[4]), share * sums(i[5], q[5], u[5], v[5])
-    m3, m4 = share * sums(i[6], q[6], u[6], v[6]), share * sums(i[7], q[7], u[7], v[7])
-    mean = m1 + where(0x00FF, where(0x000F, ci, cq), where(0x0F00, cu, cv))
-    variance = larger(m2 - m1 * m1, zero)
+def _sum_shapes(
+    length: int, cut: Lanes, means: Lanes, work: np.ndarray, features: np.ndarray, index: int
+) -> None:
+    """Leave each signal's sums in the rows of its shape features, for `_finish`."""
+    i = _accumulate(work, 0, length, cut, spread(lane(means, 0)))
+    q = _accumulate(work, 1, length, cut, spread(lane(means, 4)))
+    u = _accumulate(work, 2, length, cut, spread(lane(means, 8)))
+    v = _accumulate(work, 3, length, cut, spread(lane(means, 12)))
+    _put(features, index, _MEANS, _SHAPES, maxima(i[1], q[1], u[1], v[1]) - minima(i[0], q[0], u[0], v[0]))
+    for part in range(2, 8):
+        _put(features, index, _MEANS + part, _SHAPES, sums(i[part], q[part], u[part], v[part]))
+
+
+@_part
+def _finish_signal(features: np.ndarray, at: int, signal: int, share: Lanes) -> None:
+    pitch, zero, one = features.shape[1], spread(0.0), spread(1.0)
+    first = at + (_MEANS + _SHAPES * signal) * pitch
+    size, roots = share * load(features, first + 2 * pitch), share * load(features, first + 3 * pitch)
+    m1, m2 = share * load(features, first + 4 * pitch), share * load(features, first + 5 * pitch)
+    m3, m4 = share * load(features, first + 6 * pitch), share * load(features, first + 7 * pitch)
+    mean, variance = load(features, at + signal * pitch) + m1, larger(zero, m2 - m1 * m1)
     third = m3 - m1 * (spread(3.0) * variance + m1 * m1)
     fourth = m4 - m1 * (spread(4.0) * third + m1 * (spread(6.0) * variance + m1 * m1))
     deviation, rms = root(variance), root(variance + mean * mean)
-    varies = exceeds(deviation, spread(_FLAT) * where(0x000F, size, spread(1.0)))
-    _put(out, 0, peak)
-    _put(out, 1, variance)
-    _put(out, 2, deviation)
-    _put(out, 3, rms)
-    _put(out, 4, where(varies, third / (variance * deviation), zero))
-    _put(out, 5, where(varies, fourth / (variance * variance), zero))
-    _put(out, 6, where(exceeds(size, zero), rms / size, spread(1.0)))
-    _put(out, 7, where(exceeds(size, zero), peak / (roots * roots), zero))
+    is_flat, is_zero = (
+        exceeds(spread(_FLAT) * (one if signal else size), deviation),
+        exceeds(spread(1e-30), size),
+    )
+    store(features, first + pitch, variance)
+    store(features, first + 2 * pitch, deviation)
+    store(features, first + 3 * pitch, rms)
+    store(features, first + 4 * pitch, where(is_flat, zero, third / (variance * deviation)))
+    store(features, first + 5 * pitch, where(is_flat, zero, fourth / (variance * variance)))
+    store(features, first + 6 * pitch, where(is_zero, one, rms / size))
+    store(features, first + 7 * pitch, where(is_zero, zero, load(features, first) / (roots * roots)))
+
+
+@_part
+def _finish(features: np.ndarray, at: int, flags: np.ndarray) -> None:
+    """Turn sums into features, for sixteen pulses at once."""
+    pitch = features.shape[1]
+    share = spread(1.0) / load(features, at + 4 * pitch)
+    q, u, v = load(features, at + pitch), load(features, at + 2 * pitch), load(features, at + 3 * pitch)
+    store(features, at + 4 * pitch, root(q * q + u * u + v * v))
+    store(features, at + 5 * pitch, share * load(features, at + 5 * pitch))
+    for signal in range(4):
+        _finish_signal(features, at, signal, share)
+    for index in range(at, min(at + WIDTH, len(flags))):
+        flags[index] |= DOP_ABOVE_ONE * (features[4, index] > 1)
 
 
 @_part
@@ -186,6 +238,7 @@ def _measure(
     samples: np.ndarray,
     windows: np.ndarray,
     optics: tuple[np.ndarray, np.ndarray, np.ndarray],
+    margin: int,
     peak_fraction: float,
     noise_gain: float,
     work: np.ndarray,
@@ -194,19 +247,23 @@ def _measure(
 ) -> None:
     taps, matrix, limits = optics
     for index in range(len(windows)):
-        window, out = windows[index], features[index]
-        length = window["length"]
-        found = window["flags"] | CLIPPED * _unpack(samples, window, len(taps) // 2, limits, work)
+        window = windows[index]
+        length, coming = window["length"], windows[min(index + 2, len(windows) - 1)]
+        for line in range(8):
+            prefetch(samples, CHANNELS * (coming["row"] - margin) + line * 64 // samples.itemsize)
+        found = window["flags"] | CLIPPED * _unpack(samples, window, margin, limits, work)
         peak = _convert(length, taps, matrix, work)
         if peak > 0:
             cut = spread(peak_fraction * peak)
-            _shapes(length, cut, _means(length, cut, work, out), work, out)
+            _sum_shapes(length, cut, _means(length, cut, work, features, index), work, features, index)
             depth = np.float32(VALLEY_SHARE * peak + noise_gain * window["threshold"])
-            found |= COINCIDENT * _has_valley(work, length, peak, depth) | DOP_ABOVE_ONE * (out[4] > 1)
+            found |= COINCIDENT * _has_valley(work, length, peak, depth)
         else:
-            for feature in range(len(out)):
-                out[feature] = np.nan
+            for row in range(len(features)):
+                features[row, index] = np.nan
         flags[index] = found
+        if index % WIDTH == WIDTH - 1 or index == len(windows) - 1:
+            _finish(features, index - index % WIDTH, flags)
 
 
 class FeatureExtractor:
@@ -217,40 +274,36 @@ class FeatureExtractor:
         taps: np.ndarray,
         gains: np.ndarray,
         matrix: np.ndarray,
-        clip_levels: np.ndarray,
+        clip_level: float,
         peak_fraction: float,
         noise_gain: float,
     ) -> None:
         """`taps` has a row per channel. `gains` turn samples into volts, and are negative if pulses are.
 
-        A sample at or past its channel's clip level, in the pulses' direction, is clipped. Features use
+        A sample at or past `clip_level`, in the pulses' direction, is clipped. Features use
         the samples above `peak_fraction` of the peak of I. `noise_gain` is I's noise over the trigger's.
         """
         self.margin = taps.shape[1] // 2
-        direction = np.sign(gains).astype(np.float32)
-        last_good = np.nextafter(direction * clip_levels.astype(np.float32), np.float32(-np.inf))
-        scaled = np.array((taps * gains[:, None]).T, np.float32, order="C")
+        direction = np.float32(np.sign(gains.sum()))
+        last_good = np.nextafter(direction * np.float32(clip_level), np.float32(-np.inf))
+        scaled = grouped_taps(taps * gains[:, None])
         self._optics = (scaled, np.array(matrix, np.float32, order="C"), np.array([direction, last_good]))
-        self._factors = (float(peak_fraction), float(noise_gain))
+        self._factors = (self.margin, float(peak_fraction), float(noise_gain))
 
     def measure(self, pulses: Pulses) -> tuple[np.ndarray, np.ndarray]:
-        """One row for each of FEATURE_NAMES, one column per pulse, and flags. NaN if I never rises above 0."""
-        features = np.empty((len(pulses.windows), len(FEATURE_NAMES)), np.float32)
-        flags = np.empty(len(features), np.uint8)
-        if len(features):
-            self._run(pulses.samples, pulses.windows, features, flags)
-        return features.T, flags
+        """Features, with a row per name and a column per pulse (NaN if I is never positive), and flags."""
+        return self._run(pulses.samples, pulses.windows)[:2]
 
     def trace(self, pulses: Pulses, index: int) -> np.ndarray:
         """One pulse's filtered I, q, u, v and F, as five rows."""
-        features, flags = np.empty((1, len(FEATURE_NAMES)), np.float32), np.empty(1, np.uint8)
-        work = self._run(pulses.samples, pulses.windows[index : index + 1], features, flags)
+        work = self._run(pulses.samples, pulses.windows[index : index + 1])[2]
         return work[_STOKES:, : pulses.windows["length"][index]]
 
-    def _run(
-        self, samples: np.ndarray, windows: np.ndarray, features: np.ndarray, flags: np.ndarray
-    ) -> np.ndarray:
-        vectors = (int(windows["length"].max()) + 2 * self.margin) // WIDTH + 3
-        work = aligned_rows(2 * CHANNELS, WIDTH * (vectors | 1))  # An odd pitch spreads rows over the cache.
+    def _run(self, samples: np.ndarray, windows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        # Odd numbers of vectors in a row spread the rows over the cache.
+        vectors = (int(windows["length"].max(initial=0)) + 2 * self.margin) // WIDTH + 3
+        work = aligned_rows(2 * CHANNELS, WIDTH * (vectors | 1))
+        features = aligned_rows(len(FEATURE_NAMES), WIDTH * (-(-len(windows) // WIDTH) | 1), np.empty)
+        flags = np.empty(len(windows), np.uint8)
         _measure(read_only(samples), read_only(windows), self._optics, *self._factors, work, features, flags)
-        return work
+        return features[:, : len(windows)], flags, work

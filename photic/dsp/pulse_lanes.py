@@ -14,6 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
+TAP_GROUP = 9
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
@@ -91,9 +92,7 @@ def _smaller(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
-@_operation(_LANES, types.float32)
-def spread(builder: Any, value: Any) -> Any:
-    """One value in every lane."""
+def _spread(builder: Any, value: Any) -> Any:
     first = builder.insert_element(ir.Constant(_VECTOR, None), value, _I32(0))
     return _shuffle(builder, first, first, [0] * WIDTH)
 
@@ -117,6 +116,32 @@ def load_five_channels(builder: Any, data: Any, frame: Any) -> Any:
     return [column if column.type == _VECTOR else builder.sitofp(column, _VECTOR) for column in columns]
 
 
+@_operation(_LANES, None, types.int64, None, types.int64)
+def convolve(builder: Any, data: Any, index: Any, taps: Any, first_tap: Any) -> Any:
+    """The sum of taps[first_tap + k] * data[index + k] over nine taps. It reads 32 values.
+
+    Shifting within registers is twice as fast as nine loads that straddle cache lines.
+    """
+    low, high = (
+        builder.load(_address(builder, data, builder.add(index, _I64(n)), WIDTH), align=4) for n in (0, WIDTH)
+    )
+    total = None
+    for k in range(TAP_GROUP):
+        weight = _spread(builder, builder.load(builder.gep(taps, [builder.add(first_tap, _I64(k))])))
+        term = builder.fmul(weight, _shuffle(builder, low, high, range(k, k + WIDTH)), flags=["contract"])
+        total = term if total is None else _add(builder, total, term)
+    return total
+
+
+@_operation(types.none, None, types.int64)
+def prefetch(builder: Any, data: Any, index: Any) -> None:
+    """Ask for a flat index's cache line. Any index is harmless."""
+    address = builder.bitcast(builder.gep(data, [index]), cgutils.voidptr_t)
+    kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [address, _I32(0), _I32(3), _I32(1)])
+
+
 @_operation(types.int64, _LANES, _LANES)
 def exceeds(builder: Any, a: Any, b: Any) -> Any:
     """The mask of a > b."""
@@ -135,7 +160,7 @@ def lane(builder: Any, lanes: Any, index: Any) -> Any:
 
 
 def _reduction(combine: Callable[..., Any]) -> Any:
-    """Reduce four values at once, each into four neighbouring lanes: a third of the work of four reductions."""
+    """Reduce four values at once, each into four neighbouring lanes. It is a third of the work."""
 
     def halve(builder: Any, a: Any, b: Any, size: int) -> Any:
         low = [place for place in range(2 * WIDTH) if not place & size]
@@ -157,6 +182,7 @@ def _register(symbol: Any, emit: Callable[..., Any]) -> None:
 
 
 sums, maxima, minima = _reduction(_add), _reduction(_larger), _reduction(_smaller)
+spread = _operation(_LANES, types.float32)(_spread)
 larger = _operation(_LANES, _LANES, _LANES)(_larger)
 smaller = _operation(_LANES, _LANES, _LANES)(_smaller)
 magnitude = _operation(_LANES, _LANES)(lambda builder, a: _llvm(builder, "llvm.fabs.v16f32", a))

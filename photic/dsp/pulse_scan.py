@@ -4,11 +4,15 @@ It works in chunks on a fixed grid of sample numbers, and the levels change only
 so the way that the samples arrive cannot change the result.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from photic.dsp.jit import kernel
 from photic.dsp.pulse_lanes import (
+    TAP_GROUP,
     WIDTH,
+    convolve,
     count_bits,
     exceeds,
     highest_bit,
@@ -17,6 +21,7 @@ from photic.dsp.pulse_lanes import (
     load_five_channels,
     lowest_bit,
     magnitude,
+    prefetch,
     smaller,
     spread,
     store,
@@ -28,11 +33,14 @@ from photic.dsp.pulse_names import CUT_OFF
 CHANNELS = 5
 CHUNK = 1024
 _WORDS = CHUNK // 64
+HOLD = 4
+"""A pulse ends at this many low samples in a row, so that noise on a slow tail does not split it."""
 
 # A residual counts as no more than this many deviations, so that faint particles do not pass as noise.
 _CLAMP_SIGMA = 3.0
 _CLAMPED_VARIANCE = 0.9950  # Of a unit Gaussian, clamped so.
 _NOISE_MEMORIES = 4
+_LEARN_EVERY = 4  # The levels are learnt from the first 16 samples of each 64.
 _LEAST_QUIET_SHARE = 0.1
 
 WINDOW = np.dtype(
@@ -68,6 +76,7 @@ RULES = np.dtype(
         ("release_sigma", "f4"),
         ("least_threshold", "f4"),
         ("least_noise", "f4"),
+        ("radius", "i8"),
         ("memory", "i8"),
         ("longest", "i8"),
         ("span", "i8"),
@@ -85,6 +94,7 @@ PROGRESS = np.dtype(
         ("first", "i8"),
         ("rise", "i8"),
         ("phase", "i8"),
+        ("raised", "i8"),
         ("span_samples", "i8"),
         ("span_busy", "i8"),
         ("span_pulses", "i8"),
@@ -92,51 +102,50 @@ PROGRESS = np.dtype(
         ("span_squares", "f8"),
     ]
 )
-"""`rise` is where the signal last rose past the release level; `first`, where learning last began."""
+"""`rise` is where the signal last rose past the release level; `first`, where learning last began;
+`raised` has a bit for each of the last 64 samples that was above it."""
 
 IDLE, IN_PULSE, PAST_LIMIT = 0, 1, 2
+_HIGH, _LOW, _QUIET = 0, 1, 2  # The rows of `marks`, which has a bit for each sample of a chunk.
 
 _part = kernel(inline="always")
 
 
 @_part
 def _combine(samples: np.ndarray, row: int, count: int, levels: np.ndarray, work: np.ndarray) -> None:
-    """Fill the first five rows of `work` with the channels less their baselines, and the sixth with their sum."""
-    pitch = work.shape[1]
-    b0, b1, b2 = spread(levels[0]), spread(levels[1]), spread(levels[2])
-    b3, b4, w0 = spread(levels[3]), spread(levels[4]), spread(levels[5])
-    w1, w2, w3, w4 = spread(levels[6]), spread(levels[7]), spread(levels[8]), spread(levels[9])
+    """Fill the first row of `work` with the channels' weighted sum, less its baseline."""
+    w0, w1, w2 = spread(levels[5]), spread(levels[6]), spread(levels[7])
+    w3, w4, offset = spread(levels[8]), spread(levels[9]), spread(-levels[12])
     for at in range(0, count, WIDTH):
         x0, x1, x2, x3, x4 = load_five_channels(samples, row + at)
-        x0, x1, x2, x3, x4 = x0 - b0, x1 - b1, x2 - b2, x3 - b3, x4 - b4
-        store(work, at, x0)
-        store(work, at + pitch, x1)
-        store(work, at + 2 * pitch, x2)
-        store(work, at + 3 * pitch, x3)
-        store(work, at + 4 * pitch, x4)
-        store(work, at + 5 * pitch, x0 * w0 + x1 * w1 + x2 * w2 + x3 * w3 + x4 * w4)
+        store(work, at, (offset + x0 * w0 + x1 * w1) + (x2 * w2 + x3 * w3 + x4 * w4))
 
 
 @_part
 def _compare(
-    work: np.ndarray, lead: int, taps: np.ndarray, threshold: float, release: float, marks: np.ndarray
+    work: np.ndarray, taps: np.ndarray, threshold: float, release: float, masks: np.ndarray, ahead: np.ndarray
 ) -> None:
-    """Filter the sum into the seventh row, and mark what is high, what is low and what is near the baseline."""
-    source, target = 5 * work.shape[1] + lead - len(taps) // 2, 6 * work.shape[1]
-    high, low, floor = spread(threshold), spread(release), spread(-threshold)
+    """Filter the sum into the second row, and mark what is above each level. Meanwhile, fetch `ahead`."""
+    high, low, pitch = spread(threshold), spread(release), work.shape[1]
+    for vector in range(CHUNK // WIDTH):
+        at = WIDTH * vector
+        for line in range(0, CHANNELS * WIDTH, 64 // ahead.itemsize):
+            prefetch(ahead, CHANNELS * at + line)
+        value = convolve(work, at, taps, 0)
+        for tap in range(TAP_GROUP, len(taps), TAP_GROUP):
+            value = value + convolve(work, at + tap, taps, tap)
+        store(work, pitch + at, value)
+        masks[_HIGH, vector], masks[_LOW, vector] = exceeds(value, high), exceeds(value, low)
+
+
+@_part
+def _hold(marks: np.ndarray, now: np.void) -> None:
+    """Turn the marks of raised samples into marks of those that end HOLD low ones."""
     for word in range(_WORDS):
-        a = b = c = d = spread(0.0)
-        for tap in range(len(taps)):
-            weight, at = spread(taps[tap]), source + 64 * word + tap
-            a, b = a + weight * load(work, at), b + weight * load(work, at + 16)
-            c, d = c + weight * load(work, at + 32), d + weight * load(work, at + 48)
-        highs = raised = near = 0
-        for part, value in enumerate((a, b, c, d)):
-            store(work, target + 64 * word + 16 * part, value)
-            highs |= exceeds(value, high) << 16 * part
-            raised |= exceeds(value, low) << 16 * part
-            near |= exceeds(value, floor) << 16 * part
-        marks[0, word], marks[1, word], marks[2, word] = highs, ~raised, near
+        held = raised = marks[_LOW, word]
+        for back in range(1, HOLD):
+            held |= (raised << back) | ((now["raised"] >> (64 - back)) & ((1 << back) - 1))
+        marks[_LOW, word], marks[_QUIET, word], now["raised"] = ~held, -1, raised
 
 
 @_part
@@ -154,10 +163,10 @@ def _next_mark(marks: np.ndarray, kind: int, start: int) -> int:
 def _after_last_low(marks: np.ndarray, stop: int) -> int:
     """The sample after the last low one before `stop`, or 0."""
     word = stop >> 6
-    bits = marks[1, word] & ~(-1 << (stop & 63))
+    bits = marks[_LOW, word] & ~(-1 << (stop & 63))
     while bits == 0 and word > 0:
         word -= 1
-        bits = marks[1, word]
+        bits = marks[_LOW, word]
     return 64 * word + highest_bit(bits) + 1
 
 
@@ -166,7 +175,7 @@ def _exclude(marks: np.ndarray, start: int, stop: int) -> None:
     """Keep these samples out of the baseline."""
     while start < stop:
         taken = min(stop - start, 64 - (start & 63))
-        marks[2, start >> 6] &= ~(~(-2 << (taken - 1)) << (start & 63))
+        marks[_QUIET, start >> 6] &= ~(~(-2 << (taken - 1)) << (start & 63))
         start += taken
 
 
@@ -186,9 +195,11 @@ def _segment(
 ) -> int:
     """A pulse is a run above the release level that reaches the threshold. Return how many were written."""
     origin, at, found = now["position"], 0, 0
+    _hold(marks, now)
+    _exclude(marks, count, CHUNK)
     while at < count:
         if now["phase"] == IDLE:
-            crossing = min(_next_mark(marks, 0, at), count)
+            crossing = min(_next_mark(marks, _HIGH, at), count)
             at = _after_last_low(marks, crossing)
             if at > 0:
                 now["rise"] = origin + at
@@ -198,7 +209,7 @@ def _segment(
                 break
             now["phase"] = IN_PULSE
             now["span_busy"] += origin + at - now["rise"]
-        end = min(_next_mark(marks, 1, at), count)
+        end = min(_next_mark(marks, _LOW, at), count)
         _exclude(marks, at, end)
         now["span_busy"] += end - at
         is_too_long = origin + end - now["rise"] >= longest
@@ -215,31 +226,37 @@ def _segment(
 
 
 @kernel(_nrt=False)
-def _learn(work: np.ndarray, lead: int, marks: np.ndarray, noise: float, now: np.void, memory: int) -> None:
+def _learn(
+    samples: np.ndarray, work: np.ndarray, marks: np.ndarray, levels: np.ndarray, now: np.void, memory: int
+) -> None:
     """Move the baselines and the noise towards those of the chunk's quiet samples."""
-    pitch, quiet, clamp, zero = work.shape[1], 0, spread(_CLAMP_SIGMA * noise), spread(0.0)
+    clamp, floor, zero = spread(_CLAMP_SIGMA * levels[10]), spread(-levels[11]), spread(0.0)
+    b0, b1, b2, b3, b4 = (
+        spread(levels[0]),
+        spread(levels[1]),
+        spread(levels[2]),
+        spread(levels[3]),
+        spread(levels[4]),
+    )
     s0 = s1 = s2 = s3 = s4 = squares = zero
+    quiet = 0
     for word in range(_WORDS):
-        quiet += count_bits(marks[2, word])
-        for part in range(4):
-            mask, at = marks[2, word] >> 16 * part, 64 * word + 16 * part
-            residual = smaller(magnitude(load(work, at + 6 * pitch)), clamp)
-            squares = where(mask, squares + residual * residual, squares)
-            at += lead
-            s0 = where(mask, s0 + load(work, at), s0)
-            s1 = where(mask, s1 + load(work, at + pitch), s1)
-            s2 = where(mask, s2 + load(work, at + 2 * pitch), s2)
-            s3 = where(mask, s3 + load(work, at + 3 * pitch), s3)
-            s4 = where(mask, s4 + load(work, at + 4 * pitch), s4)
+        filtered = load(work, work.shape[1] + 64 * word)
+        mask, residual = marks[_QUIET, word] & exceeds(filtered, floor), smaller(magnitude(filtered), clamp)
+        quiet += _LEARN_EVERY * count_bits(mask)
+        x0, x1, x2, x3, x4 = load_five_channels(samples, 64 * word)
+        s0, s1 = where(mask, s0 + (x0 - b0), s0), where(mask, s1 + (x1 - b1), s1)
+        s2, s3 = where(mask, s2 + (x2 - b2), s2), where(mask, s3 + (x3 - b3), s3)
+        s4, squares = where(mask, s4 + (x4 - b4), s4), where(mask, squares + residual * residual, squares)
     if quiet == 0:
         return
     now["learnt"] += quiet
-    step = 1.0 / min(now["learnt"], memory)
+    step = _LEARN_EVERY / min(now["learnt"], memory)
     first, last = sums(s0, s1, s2, s3), sums(s4, squares, zero, zero)
     for channel in range(4):
         now["baseline"][channel] += step * lane(first, 4 * channel)
     now["baseline"][4] += step * lane(last, 0)
-    power = lane(last, 4) / _CLAMPED_VARIANCE
+    power = _LEARN_EVERY * lane(last, 4) / _CLAMPED_VARIANCE
     now["variance"] += (power - quiet * now["variance"]) / min(now["learnt"], _NOISE_MEMORIES * memory)
     now["span_quiet"] += quiet
     now["span_squares"] += power
@@ -247,16 +264,19 @@ def _learn(work: np.ndarray, lead: int, marks: np.ndarray, noise: float, now: np
 
 @_part
 def _set_levels(now: np.void, rules: np.void, levels: np.ndarray) -> None:
-    """Five baselines, five weights, the noise and the threshold."""
+    """Five baselines, five weights, the noise, the threshold and the sum's baseline."""
+    total = 0.0
     for channel in range(CHANNELS):
+        total += now["baseline"][channel] * rules["weights"][channel]
         levels[channel], levels[CHANNELS + channel] = now["baseline"][channel], rules["weights"][channel]
     levels[10] = max(np.sqrt(now["variance"]), rules["least_noise"])
     levels[11] = max(rules["threshold_sigma"] * levels[10], rules["least_threshold"])
+    levels[12] = total
 
 
 @_part
 def _has_lost_baseline(now: np.void, rules: np.void) -> bool:
-    """After a step or a bubble, hardly a sample is quiet, or the quiet ones vary far less than is believed."""
+    """After a step or a bubble, few samples are quiet, or they vary far less than is believed."""
     if now["span_quiet"] < _LEAST_QUIET_SHARE * now["span_samples"]:
         return True
     return 3 * max(now["span_squares"] / now["span_quiet"], rules["least_noise"] ** 2) < now["variance"]
@@ -280,26 +300,26 @@ def scan(
     is_last: bool,
     taps: np.ndarray,
     state: tuple[np.ndarray, np.ndarray],
-    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+    scratch: tuple[np.ndarray, ...],
     windows: np.ndarray,
     spans: np.ndarray,
 ) -> tuple[int, int]:
     """Advance to sample `stop`, or until `windows` is full or the baseline is lost. Return the rows written.
 
-    `samples` starts at sample `origin`, and covers whole chunks with `lead` rows to spare on each side.
+    `samples` starts at sample `origin`, and covers whole chunks with the filter's radius before them,
+    and 16 rows more than that after them.
     """
     rules, now = state[0][0], state[1][0]
-    work, marks, levels = scratch
-    lead = (work.shape[1] - CHUNK) // 2
+    work, marks, masks, levels = scratch
     found = closed = 0
     while now["position"] < stop and not now["must_learn"] and found + CHUNK // 2 + 2 <= len(windows):
         count = min(CHUNK, stop - now["position"])
         _set_levels(now, rules, levels)
-        _combine(samples, now["position"] - origin - lead, CHUNK + 2 * lead, levels, work)
-        _compare(work, lead, taps, levels[11], rules["release_sigma"] * levels[10], marks)
+        row = now["position"] - origin
+        _combine(samples, row - rules["radius"], CHUNK + 2 * rules["radius"], levels, work)
+        _compare(work, taps, levels[11], rules["release_sigma"] * levels[10], masks, samples[row + CHUNK :])
         found += _segment(marks, count, now, rules["longest"], levels, windows[found:])
-        _exclude(marks, count, CHUNK)
-        _learn(work, lead, marks, levels[10], now, rules["memory"])
+        _learn(samples[row:], work, marks, levels, now, rules["memory"])
         now["position"] += count
         now["span_samples"] += count
         is_whole, is_end = now["span_samples"] == rules["span"], is_last and now["position"] == stop
@@ -315,13 +335,23 @@ def scan(
     return found, closed
 
 
-def make_scratch(lead: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """What `scan` works in. `lead` is a multiple of 16, and no less than the filter's radius."""
-    return aligned_rows(7, CHUNK + 2 * lead), np.zeros((3, _WORDS + 1), np.int64), np.zeros(12, np.float32)
+def make_scratch(radius: int) -> tuple[np.ndarray, ...]:
+    """What `scan` works in."""
+    marks = np.zeros((3, _WORDS + 1), np.int64)
+    work = aligned_rows(2, CHUNK + WIDTH * (radius // 8 + 3))
+    return work, marks, marks.view(np.uint16), np.zeros(13, np.float32)
 
 
-def aligned_rows(rows: int, columns: int) -> np.ndarray:
-    """Zeros that start on a cache line: a vector that straddles two costs double."""
-    spare = np.zeros(rows * columns + WIDTH, np.float32)
+def grouped_taps(taps: np.ndarray) -> np.ndarray:
+    """Taps as `convolve` takes them: float32, with zeros up to a whole number of groups."""
+    count = taps.shape[-1]
+    grouped = np.zeros((*taps.shape[:-1], count + -count % TAP_GROUP), np.float32)
+    grouped[..., :count] = taps
+    return grouped
+
+
+def aligned_rows(rows: int, columns: int, make: Callable[..., np.ndarray] = np.zeros) -> np.ndarray:
+    """An array that starts on a cache line: a vector that straddles two costs double."""
+    spare = make(rows * columns + WIDTH, np.float32)
     start = -spare.ctypes.data % 64 // 4
     return spare[start : start + rows * columns].reshape(rows, columns)

@@ -11,17 +11,17 @@ from photic.dsp.pulse_lanes import WIDTH
 from photic.dsp.pulse_scan import (
     CHANNELS,
     CHUNK,
-    IDLE,
     PAST_LIMIT,
     PROGRESS,
     RULES,
     SPAN,
     WINDOW,
+    grouped_taps,
     make_scratch,
     scan,
 )
 
-_WINDOWS_PER_BATCH = 4096
+_WINDOWS_PER_BATCH = 16384
 _LEARNING_ROUNDS = 12
 
 
@@ -33,7 +33,7 @@ class TriggerRules:
     margin: int
     """The samples that a pulse's own filter needs on each side. No less than the radius of `taps`."""
     threshold_sigma: float = 5.0
-    release_sigma: float = 1.0
+    release_sigma: float = 1.5
     least_threshold: float = 0.0
     resolution: float = 1.0
     """The samples' smallest step, which sets a floor under the noise."""
@@ -53,16 +53,16 @@ class Pulses(NamedTuple):
 class Trigger:
     def __init__(self, rules: TriggerRules, first_sample: int = 0) -> None:
         self._margin = rules.margin
-        self._taps = rules.taps.astype(np.float32)
-        self._lead = WIDTH * math.ceil(max(rules.margin, 1) / WIDTH)
+        self._taps = grouped_taps(rules.taps)
+        self._lead = rules.margin + 1
         self._reach = self._lead + WIDTH
         longest = max(rules.longest_pulse, 4 * CHUNK)
         self._span = 2 * CHUNK * math.ceil(longest / CHUNK)
         least_noise = rules.resolution * float(np.linalg.norm(rules.weights)) / 4
         levels = (rules.threshold_sigma, rules.release_sigma, rules.least_threshold, least_noise)
-        sizes = (max(rules.baseline_samples, CHUNK), longest, self._span)
+        sizes = (len(rules.taps) // 2, max(rules.baseline_samples, CHUNK), longest, self._span)
         self._rules = np.array([(rules.weights, *levels, *sizes)], RULES)
-        self._scratch = make_scratch(self._lead)
+        self._scratch = make_scratch(len(rules.taps) // 2)
         self._now = np.zeros(1, PROGRESS)
         self._now["position"], self._now["must_learn"] = first_sample, True
         self._held = np.empty((0, CHANNELS), np.int16)
@@ -75,19 +75,20 @@ class Trigger:
         """The number of the next sample to arrive."""
         return self._origin + len(self._held)
 
-    def feed(self, block: np.ndarray) -> list[Pulses]:
-        """Take (n, 5) samples of int16 or float32, and return every pulse that has ended, without delay."""
+    def feed(self, block: np.ndarray, *, is_urgent: bool = True) -> list[Pulses]:
+        """Take (n, 5) int16 or float32 samples. If it is urgent, no pulse that has ended is held back."""
         block = np.ascontiguousarray(block)
         seam = 2 * self._span + 2 * self._reach
         if len(block) <= 4 * seam:
             self._append(block)
-            return [*self._advance(), *self._look_ahead()]
-        self._append(block[:seam])  # Only the seam is copied; the rest is read where it lies.
-        found = list(self._advance())
-        self._held = block[seam - len(self._held) :]
-        found += self._advance()
-        self._held = self._held.copy()
-        return [*found, *self._look_ahead()]
+            found = list(self._advance())
+        else:  # Only the seam is copied; the rest is read where it lies.
+            self._append(block[:seam])
+            found = list(self._advance())
+            self._held = block[seam - len(self._held) :]
+            found += self._advance()
+            self._held = self._held.copy()
+        return [*found, *self._look_ahead()] if is_urgent else found
 
     def finish(self) -> list[Pulses]:
         """End the stream. A pulse that is still open is flagged as cut off."""
@@ -169,7 +170,7 @@ class Trigger:
         return Pulses(samples, windows[:found], spans[:closed])
 
     def _learn(self, stop: int) -> None:
-        """Find the levels in the samples ahead: start at their median, and leave out pulses until they hold still."""
+        """Find the levels ahead: start at the median, and leave out pulses until the levels hold still."""
         now, start = self._now, self._position
         if stop - start >= CHUNK or not now["learnt"][0]:
             ahead = self._held[start - self._origin : stop - self._origin].T.astype(np.float64, order="C")
@@ -185,18 +186,10 @@ class Trigger:
         self._restart(start, learnt=int(now["learnt"][0]))
 
     def _restart(self, position: int, learnt: int) -> None:
-        now = self._now[0]
-        self._now[0] = (
-            position,
-            now["baseline"],
-            now["variance"],
-            learnt,
-            0,
-            position,
-            position,
-            IDLE,
-            *[0] * 5,
-        )
+        levels, now = self._now.copy(), self._now
+        now[:] = np.zeros(1, PROGRESS)
+        now["baseline"], now["variance"], now["learnt"] = levels["baseline"], levels["variance"], learnt
+        now["position"] = now["first"] = now["rise"] = position
 
 
 def read_only(samples: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from photic.formats.text_table import TextTable
 
 BLOCK_FRAMES = 1 << 20
-_TEXT_PIECE_CHARACTERS = 16 << 20
+_TEXT_PIECE_CHARACTERS = 8 << 20
 _CLOCK_NAME = re.compile(r"(?i)(time.*|t|t[ _(\[].*|.*seconds?|index|samples?|n|row|#|unnamed.*)")
 
 

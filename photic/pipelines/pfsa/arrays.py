@@ -1,5 +1,7 @@
 """Particles from samples that are already recorded, in an array or in a stream of blocks."""
 
+from __future__ import annotations
+
 import itertools
 import math
 import os
@@ -7,7 +9,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,7 +20,6 @@ from photic.dsp.pulse_trigger import Pulses
 from photic.errors import PhoticError, UsageError
 from photic.formats.signals import BLOCK_FRAMES, as_frames
 from photic.formats.table import Schema, Table, concatenate
-from photic.models.particles.classifier import Classifier
 from photic.pipelines.pfsa.detection import (
     CHANNELS,
     PEAK_FRACTION,
@@ -29,13 +30,13 @@ from photic.pipelines.pfsa.detection import (
     stated_polarity,
 )
 from photic.pipelines.pfsa.measurer import accept_model, measure, particle_columns, provenance
-from photic.pipelines.pfsa.survey import find_polarity, find_rail, find_resolution
+from photic.pipelines.pfsa.survey import INT16_RAIL, find_polarity, find_rail, find_resolution
 from photic.pipelines.pfsa.tally import Tally
 
+if TYPE_CHECKING:
+    from photic.models.particles.classifier import Classifier
+
 _SURVEY_BLOCKS = 4
-_INT16_RAIL = (
-    32752  # The top code of a left-aligned 12-bit card; a 16-bit one is then within 0.05 % of its own.
-)
 _NEEDS_ALL_FOUR = [name for name in FEATURE_NAMES if name[0] in "quvd"]
 
 
@@ -90,7 +91,12 @@ class ParticleFinder:
         self._matrix, measured_polarity = self._take_matrix(calibration)
         head = [self._five_columns(first)]
         resolution = 1.0 if is_counts else find_resolution(head[0])
-        polarity = stated_polarity(options.detection) or self._survey(head, resolution) or measured_polarity
+        polarity = stated_polarity(options.detection)
+        if not (
+            calibration and (calibration.measurements or calibration.simulated)
+        ):  # A bare matrix may be of either sign.
+            polarity = polarity or self._survey(head, resolution)
+        polarity = polarity or measured_polarity
         self._blocks = itertools.chain(head, map(self._five_columns, self._blocks))
         self._detector = Detector(self._wiring(polarity, resolution), options.detection)
         units = "counts" if is_counts and options.volts_per_count is None else "V"
@@ -127,8 +133,8 @@ class ParticleFinder:
                     f"{block[row, column]:g}. Every sample must be a measured number."
                 )
         self._frames += len(block)
-        missing = len(CHANNELS) - self._channels
-        return np.pad(block, ((0, 0), (0, missing))) if missing else np.ascontiguousarray(block)
+        missing = len(CHANNELS) - self._channels  # Copies stand in for these, with no weight.
+        return np.pad(block, ((0, 0), (0, missing)), "edge") if missing else np.ascontiguousarray(block)
 
     def _survey(self, head: list[np.ndarray], resolution: float) -> int | None:
         """Read ahead, into `head`, until the pulses' direction shows."""
@@ -143,7 +149,7 @@ class ParticleFinder:
         scale = np.asarray(1.0 if options.volts_per_count is None else options.volts_per_count)
         scale = scale * (np.arange(len(CHANNELS)) < self._channels)
         skew = zeros if options.skew_samples is None else np.asarray(options.skew_samples, float)
-        rail = _INT16_RAIL if self._has_int16_rails else np.inf
+        rail = INT16_RAIL if self._has_int16_rails else np.inf
         low, high = (-rail, rail) if options.clip_level is None else (options.clip_level,) * 2
         return Wiring(options.rate_hz, scale, zeros, skew, low, high, polarity, resolution)
 
@@ -169,7 +175,7 @@ class ParticleFinder:
             if block is not None and not self._has_int16_rails and self._options.clip_level is None:
                 known, rail = rail, find_rail(block, self.polarity, rail)
                 extractor = extractor if rail == known else self._extractor_with_rail(rail)
-            for pulses in trigger.finish() if block is None else trigger.feed(block):
+            for pulses in trigger.finish() if block is None else trigger.feed(block, is_urgent=False):
                 spans.append(pulses.spans)
                 if len(pulses.windows) or block is None:
                     yield pulses, extractor

@@ -28,7 +28,7 @@ class Detection(Settings):
     """The filter's cut-off: by default, a tenth of the rate. From half the rate up, there is no filter."""
     threshold_sigma: float = Field(5, ge=3, le=1e6)
     """A pulse must reach this many deviations of the filtered noise."""
-    release_sigma: float = Field(1, ge=0.5)
+    release_sigma: float = Field(1.5, ge=0.5)
     """A pulse lasts while the signal is above this many deviations."""
     least_threshold_v: float = Field(0, ge=0)
     """The threshold never falls below this."""
@@ -128,12 +128,9 @@ class Detector:
 
     def extractor(self, matrix: np.ndarray, peak_fraction: float) -> FeatureExtractor:
         """`matrix` takes positive pulses."""
-        clip_levels = np.where(self._gains > 0, self.wiring.clip_high, self.wiring.clip_low)
-        clip_levels = np.where(self._gains == 0, np.nan, clip_levels)
+        clip_level = self.wiring.clip_high if self.wiring.polarity > 0 else self.wiring.clip_low
         noise_gain = np.linalg.norm(matrix[0]) / np.sqrt(self._watched.sum())
-        return FeatureExtractor(
-            self._taps, self._gains, matrix, clip_levels, peak_fraction, float(noise_gain)
-        )
+        return FeatureExtractor(self._taps, self._gains, matrix, clip_level, peak_fraction, float(noise_gain))
 
     def baselines_v(self, spans: np.ndarray) -> np.ndarray:
         """Each span's five baselines, signed so that more light is more."""

@@ -1,7 +1,9 @@
 """From pulses to particles: features by a calibration, and labels by a model."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,8 +14,10 @@ from photic.errors import PhoticError
 from photic.formats.bundle import check_conditions
 from photic.formats.record import encode_json
 from photic.formats.table import Column
-from photic.models.particles.classifier import Classifier
 from photic.pipelines.pfsa.detection import TRIGGER_CONDITIONS
+
+if TYPE_CHECKING:
+    from photic.models.particles.classifier import Classifier
 
 _MEANS = {
     "i_mean": "mean intensity",

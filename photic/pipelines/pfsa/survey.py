@@ -2,6 +2,7 @@
 
 import numpy as np
 
+INT16_RAIL = 32752  # The top code of a left-aligned 12-bit card, and within 0.05 % of a 16-bit card's.
 _PIECE_FRAMES = 1 << 14
 _RAIL_TOLERANCE = 1e-3  # Each channel of a calibrated card clips at a slightly different voltage.
 
@@ -10,7 +11,10 @@ def find_polarity(block: np.ndarray, resolution: float) -> int | None:
     """1 or -1 once the excursions one way clearly outweigh those the other way."""
     up = down = 0.0
     for start in range(0, len(block), _PIECE_FRAMES):
-        total = block[start : start + _PIECE_FRAMES].astype(np.float32) @ np.ones(block.shape[1], np.float32)
+        piece = block[start : start + _PIECE_FRAMES]
+        if piece.dtype == np.int16 and np.mean(np.abs(piece[::16], dtype=np.int32) >= INT16_RAIL) > 0.05:
+            continue  # In a bloom that holds the card at its limit, the gaps would pass for pulses.
+        total = piece.astype(np.float32) @ np.ones(block.shape[1], np.float32)
         low, middle, high = np.sort(total[::4])[(np.array([0.16, 0.5, 0.84]) * len(total) / 4).astype(int)]
         deviations = (total - middle) / max(min(middle - low, high - middle), resolution)
         # Each sample's vote is capped, so that one glitch cannot outvote the pulses.

@@ -1,6 +1,5 @@
 """Running totals over an interval or a sample."""
 
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -20,7 +19,7 @@ class Tally:
     lost_s: float = 0.0
     unsettled_s: float = 0.0
     levels_v_s: np.ndarray = field(default_factory=lambda: np.zeros(2 + len(CHANNELS)))
-    """The time integrals of the trigger's baseline, its noise, and each channel's baseline."""
+    """The time integrals of the trigger's baseline, the logarithm of its noise, and each channel's baseline."""
     particles: int = 0
     clipped: int = 0
     coincident: int = 0
@@ -31,7 +30,11 @@ class Tally:
     def add_spans(self, spans: np.ndarray, detector: Detector) -> None:
         rate_hz = detector.wiring.rate_hz
         seconds = spans["samples"] / rate_hz
-        levels = [detector.trigger_baseline_v(spans), spans["noise"], *detector.baselines_v(spans).T]
+        levels = [
+            detector.trigger_baseline_v(spans),
+            np.log(spans["noise"], dtype=float),
+            *detector.baselines_v(spans).T,
+        ]
         parts = np.array(
             [seconds, spans["busy"] / rate_hz, seconds * spans["is_unsettled"], *(seconds * levels)]
         )
@@ -59,18 +62,14 @@ class Tally:
 
     @property
     def noise(self) -> float:
-        """The filtered trigger signal's mean noise deviation, in volts."""
-        return float(self.levels_v[1])
+        """The filtered trigger signal's noise, in volts. As a geometric mean, one bubble hardly moves it."""
+        return float(np.exp(self.levels_v[1]))
 
     @property
     def rate_per_s(self) -> float:
-        """Particles a second. Pulses begin at the true rate while none is open, so this counts hidden ones too."""
+        """Pulses begin at the particles' true rate while none is open, so this counts hidden ones too."""
         ready_s = self.live_s - self.busy_s
         return self.pulses / ready_s if ready_s > 0 else np.nan
 
     def state(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def restored(cls, state: Mapping[str, Any]) -> "Tally":
-        return cls(**state)
+        return asdict(self) | {"flags": int(self.flags)}
