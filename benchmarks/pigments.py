@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -50,7 +51,7 @@ def stacked_constraints():
 
 
 def component_search(match_ups):
-    """The peer is given its best case: one fit of 15 components per left-out row, truncated for the others."""
+    """The peer's best case: one fit of 15 components for each left-out row, truncated for the others."""
     features, tchla = match_ups.spectra.values, match_ups.pigments["tchla"]
     rows = np.random.default_rng(0).permutation(len(features))[: len(features) * 3 // 4]
     scores = {}
@@ -88,13 +89,9 @@ def whole_jobs(match_ups):
     }.items():
         print(f"| {job} | {3000 / best_seconds(work, repeats=2)[0]:,.0f} spectra/s | | | |")
     for method in ("default", "pls"):
-        options = pigments.Options(search_repeats=10)
-        seconds = best_seconds(
-            lambda m=method, o=options: pigments.train(match_ups, method=m, options=o), repeats=1
-        )[0]
-        print(
-            f"| train {method} on {len(match_ups)} match-ups{', 10 repeats' * (method == 'pls')} | {seconds:.2f} s | | | |"
-        )
+        start = time.perf_counter()
+        pigments.train(match_ups, method=method)
+        print(f"| train {method} on {len(match_ups)} match-ups | {time.perf_counter() - start:.2f} s | | | |")
 
 
 if __name__ == "__main__":

@@ -34,9 +34,8 @@ def splits(plumes):
         for method in ("stacked", "stacked-refit"):
             found = split(spectra.take(usable), method, regional).aph.at(np.array([443.0]))[:, 0]
             mapd = 100 * np.nanmedian(np.abs(found / truth[usable] - 1))
-            print(
-                f"| {quantity} | {method} | {np.isfinite(found).sum()} of {usable.sum()} solved | MAPD {mapd:.1f} % |"
-            )
+            solved = f"{np.isfinite(found).sum()} of {usable.sum()} solved"
+            print(f"| {quantity} | {method} | {solved} | MAPD {mapd:.1f} % |")
 
 
 if __name__ == "__main__":

@@ -145,7 +145,8 @@ def _add_train(group: typer.Typer, task: Literal["pigments", "sizes"]) -> None:
         match_ups = _match_ups(
             tables, hplc, reading, (within_minutes, within_metres, within_km), drop_doubtful
         )
-        model = Jobs(task).train(match_ups, output, method=method.lower(), options=options)
+        with progress_bar("Training"):
+            model = Jobs(task).train(match_ups, output, method=method.lower(), options=options)
         print_table(*describe_training(model))
         print(*describe_choices(model), sep="\n")
         note(f"Wrote model {model.id} to {output}: {model.manifest.rows} match-ups of {model.trained_on}.")

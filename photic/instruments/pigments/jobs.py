@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from photic.errors import PhoticError, UsageError
 from photic.formats.atomic import check_output
@@ -76,7 +77,8 @@ class Jobs:
         match_ups = _match_ups(table)
         if output is not None:
             check_output(Path(output), match_ups.sources)
-        model = training.fit(match_ups, self.task, method, options)
+        with threadpool_limits(1):  # The matrices are small, and PLS's search has threads of its own.
+            model = training.fit(match_ups, self.task, method, options)
         if output is not None:
             model.save(output, match_ups.sources)
         return model

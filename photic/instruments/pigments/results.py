@@ -31,7 +31,7 @@ _FLAG_NOTES = {
     Flag.BRIDGED_BANDS: "have narrow gaps, which were bridged",
     Flag.NEGATIVE_ABSORPTION: "have negative absorption somewhere, which was used as it is",
     Flag.NO_SIGNAL: "have no chlorophyll peak, and no result",
-    Flag.NO_SPLIT: "could not be split into a_ph and the rest, and have no result",
+    Flag.NO_SPLIT: "could not be split into a_ph and the rest",
     Flag.ASSUMED_ZERO_AT_715: "stop short of 715 nm, where absorption was taken as zero",
     Flag.RAISED_TO_ZERO: "gave a negative concentration, which was raised to zero",
     Flag.SHAPE_FROM_CHLOROPHYLL: "took their shape from chlorophyll: it is not judged, and has no interval",

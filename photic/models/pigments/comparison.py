@@ -16,6 +16,7 @@ from photic.models.pigments.estimates import Estimates, Task
 from photic.models.pigments.holdout import Holdout, Trial, plan_trials, resolve
 from photic.models.pigments.method import Options, TooFewRows
 from photic.models.pigments.model import METHODS, Model
+from photic.models.pigments.optics import LINE_NM
 from photic.models.pigments.published import ChlorophyllSource, Published, ThreeComponentSource
 from photic.models.pigments.scores import STATISTICS, score
 from photic.models.pigments.spectra import Spectra
@@ -126,7 +127,10 @@ def _shape_errors(train: MatchUps, test: MatchUps) -> Pooled:
         values = aph.at(_SHAPE_NM, linear=True)
         return (values[:, 1:] / np.where(values[:, :1] > 0, values[:, :1], np.nan)).T
 
-    regional = fit_reconstruction(train.spectra, train.pigments["tchla"], np.sort(_SHAPE_NM))
+    known, bands_nm = train.spectra.unsmoothed(), np.sort(_SHAPE_NM)
+    if not test.spectra.covers(LINE_NM[:2]):
+        known = Spectra(bands_nm, known.at(bands_nm))
+    regional = fit_reconstruction(known, train.pigments["tchla"], bands_nm)
     rebuilt = {"bricaud": regional.bricaud_spectra(regional.chlorophyll(test.spectra))}
     if (unsplit := _unsplit(test)) is not None:
         rebuilt["stacked"] = split(unsplit).aph

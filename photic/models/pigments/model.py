@@ -23,6 +23,7 @@ from photic.models.pigments.estimates import (
     raise_flag,
 )
 from photic.models.pigments.method import Arrays, Inputs, Method
+from photic.models.pigments.optics import LINE_NM
 from photic.models.pigments.pigment_paper import SENSOR_BANDS_NM, ChlorophyllLaw, Gaussian, Pls
 from photic.models.pigments.shape import Shape
 from photic.models.pigments.size_paper import Svr, ThreeComponent
@@ -132,12 +133,26 @@ class Model:
         aph = split(spectra, self.split_method, self.reconstruction).aph
         explain_absence(flags, np.isnan(aph.values).all(axis=1), Flag.NO_SPLIT)
         raise_flag(flags, slice(None if self.split_method == "bricaud" else 0), Flag.SHAPE_FROM_CHLOROPHYLL)
-        return aph.unsmoothed(), flags
+        return self._with_stand_ins(aph.unsmoothed(), spectra, flags), flags
+
+    def _with_stand_ins(self, aph: Spectra, whole: Spectra, flags: np.ndarray) -> Spectra:
+        """A bloom too odd to split must still show its chlorophyll, so such rows go by Bricaud's laws."""
+        rows = np.flatnonzero(flags & int(Flag.NO_SPLIT))
+        if not (len(rows) and self.reconstruction.reads_line_height and whole.covers(LINE_NM[:2])):
+            return aph
+        values = aph.at(self.bands_nm).copy()
+        values[rows] = split(whole.take(rows), "bricaud", self.reconstruction).aph.at(self.bands_nm)
+        raise_flag(flags, rows[np.isfinite(values[rows, 0])], Flag.SHAPE_FROM_CHLOROPHYLL)
+        return Spectra(self.bands_nm, values)
 
     def predict(self, spectra: Spectra, tchla: np.ndarray | None = None) -> Estimates:
         """`tchla` is measured chlorophyll, for the methods that would otherwise estimate it first."""
         converted, flags = self._convert(spectra)
-        if tchla is None and self.method.takes_chlorophyll:
+        is_estimated = tchla is None and self.method.takes_chlorophyll
+        if self.reconstruction.reads_line_height and not spectra.covers(LINE_NM):
+            reads_line = is_estimated | (flags & int(Flag.SHAPE_FROM_CHLOROPHYLL) > 0)
+            raise_flag(flags, np.flatnonzero(reads_line), Flag.ASSUMED_ZERO_AT_715)
+        if is_estimated:
             tchla = self.reconstruction.chlorophyll(
                 spectra if self.reconstruction.reads_line_height else converted
             )
@@ -167,7 +182,9 @@ class Model:
         # The intervals were measured on real spectra, and are far too narrow for an assumed shape.
         is_assumed = flags & int(Flag.SHAPE_FROM_CHLOROPHYLL) > 0
         low[is_assumed] = high[is_assumed] = np.nan
-        return Estimates(self.names, values, low, high, ~(distance <= 1), flags)
+        return Estimates(
+            self.names, values, low, high, ~(distance <= 1) | (flags & int(Flag.NO_SPLIT) > 0), flags
+        )
 
     def predict_example(self) -> np.ndarray:
         spectra = Spectra(self.bands_nm, self.example[None], self.manifest.quantity)

@@ -9,6 +9,7 @@ from photic.dsp.nnls import constrain_to_non_negative
 from photic.models.pigments.spectra import VISIBLE_NM, Spectra, interpolation
 
 LINE_NM = np.array([650.0, 676.0, 715.0])
+_SHORT_LINE_NM = np.array([650.0, 676.0, 700.0])
 RED_PEAK_NM = np.array([670.0])
 
 Widths = Literal["paper", "chase"]
@@ -25,14 +26,25 @@ def line_bands(spectra: Spectra) -> np.ndarray:
     return LINE_NM if spectra.covers(LINE_NM[2:]) else LINE_NM[:2]
 
 
-def line_height(spectra: Spectra) -> np.ndarray:
-    """The peak at 676 nm above the line from 650 to 715 nm, in 1/m. An unmeasured a(715) is zero."""
-    bands_nm = line_bands(spectra)
-    spectra.require(bands_nm, "The line height")
+def _above_chord(spectra: Spectra, bands_nm: np.ndarray) -> np.ndarray:
     values = spectra.at(bands_nm, linear=True)
-    height = values @ np.array([-39 / 65, 1, -26 / 65])[: len(bands_nm)]
+    first, peak, last = bands_nm if len(bands_nm) == 3 else LINE_NM
+    height = values @ np.array([peak - last, last - first, first - peak])[: len(bands_nm)] / (last - first)
     # Rounding must not give a flat spectrum a trace of chlorophyll.
     return np.where(np.abs(height) <= 1e-12 * np.abs(values[:, 1]), 0, height)
+
+
+def line_height(spectra: Spectra) -> np.ndarray:
+    """The peak at 676 nm above the line from 650 to 715 nm, in 1/m.
+
+    An unmeasured a(715) is zero, unless the spectrum reaches 700 nm and shows that it has no peak.
+    """
+    spectra.require(line_bands(spectra), "The line height")
+    height = _above_chord(spectra, line_bands(spectra))
+    if not spectra.covers(LINE_NM) and spectra.covers(_SHORT_LINE_NM):
+        seen = _above_chord(spectra, _SHORT_LINE_NM)
+        return np.where(seen <= 0, seen, height)
+    return height
 
 
 def red_bands(spectra: Spectra) -> np.ndarray:

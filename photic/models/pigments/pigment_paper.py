@@ -1,5 +1,7 @@
 """The pigment paper's three methods: power laws of chlorophyll, Gaussian bands, and PLS."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -106,17 +108,18 @@ def component_scores(
 
     Returns their means over the repeats, as (targets, 1 to 15 components).
     """
-    r_squared, rmse = np.zeros((2, targets.shape[1], MOST_COMPONENTS))
-    for seed in range(repeats):
+
+    def scores(seed: int) -> list[np.ndarray]:
         rows = np.random.default_rng(seed).permutation(len(features))[: len(features) * 3 // 4]
-        predicted = np.log(
-            np.maximum(pls_leave_one_out(features[rows], targets[rows], MOST_COMPONENTS), FLOOR_MG_M3)
-        )
-        measured = np.log(targets[rows])[:, :, None]
-        rmse += np.sqrt(((predicted - measured) ** 2).mean(axis=0))
+        predicted = pls_leave_one_out(features[rows], targets[rows], MOST_COMPONENTS)
+        predicted, measured = np.log(np.maximum(predicted, FLOOR_MG_M3)), np.log(targets[rows])[:, :, None]
         covariance = (predicted * (measured - measured.mean(axis=0))).mean(axis=0)
-        r_squared += covariance**2 / (predicted.var(axis=0) * measured.var(axis=0) + 1e-20)
-    return r_squared / repeats, rmse / repeats
+        r_squared = covariance**2 / (predicted.var(axis=0) * measured.var(axis=0) + 1e-20)
+        return [r_squared, np.sqrt(((predicted - measured) ** 2).mean(axis=0))]
+
+    with ThreadPoolExecutor(os.cpu_count()) as workers:
+        r_squared, rmse = np.mean(list(workers.map(scores, range(repeats))), axis=0)
+    return r_squared, rmse
 
 
 def search_components(features: np.ndarray, targets: np.ndarray, repeats: int = 100) -> np.ndarray:

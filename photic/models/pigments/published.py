@@ -110,9 +110,7 @@ class Published:
 
 def _from_gaussian_bands(spectra: Spectra) -> dict[str, np.ndarray]:
     amplitudes = optics.decompose(spectra).amplitudes
-    # Gaussians fit even a flat spectrum, so ask for a real peak.
-    before, peak, after = spectra.at(np.array([650.0, 676.0, 700.0]), linear=True).T
-    amplitudes[~(peak - (24 * before + 26 * after) / 50 > 1e-12 * np.abs(peak))] = np.nan
+    amplitudes[optics.line_height(spectra) <= 0] = np.nan  # Gaussians would fit even a flat spectrum.
     return {
         name: laws.power_law(amplitudes[:, optics.GAUSSIAN_PEAKS_NM.index(laws.GAUSSIAN_BAND_NM[name])], law)
         for name, law in laws.GAUSSIAN_LAWS.items()

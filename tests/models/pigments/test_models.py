@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -90,7 +91,7 @@ def test_a_model_of_aph_splits_what_an_acs_measures(default, way):
     found = model.predict(anw)
     assert f"split to a_ph by {way}, unsmoothed" in model.describe(anw)
     # These spectra were never blurred, so unsmoothing raises their peak.
-    assert np.nanmedian(found["tchla"] / truth.pigments["tchla"]) == pytest.approx(1.15, abs=0.15)
+    assert np.median(found["tchla"] / truth.pigments["tchla"]) == pytest.approx(1.15, abs=0.15)
     assert np.isnan(found.low).all() == (way == "bricaud")
 
 
@@ -98,6 +99,16 @@ def test_a_spectrum_that_cannot_be_split_is_flagged_and_never_fed_whole(default)
     found = default.predict(replace(FRESH.spectra.take(slice(1)), values=np.ones((1, 301)), quantity="anw"))
     assert np.isnan(found.values).all()
     assert found.flags[0] == Flag.NO_SPLIT
+
+
+def test_a_bloom_that_is_too_odd_to_split_still_shows_its_chlorophyll(default):
+    aph = FRESH.spectra.values[:5]
+    phycoerythrin = aph[:, 43:44] * np.exp(-0.5 * ((VISIBLE_NM - 555) / 15) ** 2)
+    found = default.predict(with_exponential(Spectra(VISIBLE_NM, aph + phycoerythrin)))
+    assert (found.flags == Flag.NO_SPLIT | Flag.SHAPE_FROM_CHLOROPHYLL | Flag.ASSUMED_ZERO_AT_715).all()
+    assert found.unfamiliar.all()
+    assert np.isnan(found.low).all()
+    np.testing.assert_allclose(found["tchla"], FRESH.pigments["tchla"][:5], rtol=0.15)
 
 
 @pytest.mark.parametrize("name", ["default", "chl-law"])
@@ -173,3 +184,11 @@ def test_holdouts(holdout, rows, trials):
     assert set(found.scores["n"]) == {rows}
     assert set(found.scores["trials"]) == {trials}
     assert found.score("pls-seawifs", "tchla") < 5
+
+
+def test_a_model_of_the_first_release_still_gives_its_results():
+    """It was fitted to made-up spectra. Never write this file again."""
+    model = load_model(Path(__file__).with_name("sizes_version_1.h5"))
+    found = model.predict(Spectra(model.bands_nm, np.array([[0.026, 0.045, 0.023, 0.002, 0.003, 0.017]])))
+    assert found.values[0] == pytest.approx([1.04222, 0.69035, 0.20007, 0.15181], abs=1e-5)
+    assert found.high[0] == pytest.approx([1.16254, 0.91587, 0.3085, 0.22896], abs=1e-5)

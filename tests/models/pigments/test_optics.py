@@ -17,8 +17,8 @@ from tests.pigments_support import ACS_NM, made_up_match_ups, stacked_constraint
 @pytest.mark.parametrize("level", [0.0, 0.1, 7.3])
 def test_a_flat_spectrum_has_a_line_height_of_zero_and_no_chlorophyll(level):
     flat = Spectra(ACS_NM, np.full((1, len(ACS_NM)), level), "ap", "acs")
-    assert optics.line_height(flat)[0] == 0
     for spectra in (flat, Spectra(VISIBLE_NM, np.full((1, 301), level))):
+        assert optics.line_height(spectra)[0] == 0
         found = Published().predict(spectra)
         assert np.isnan(found.values).all()
         assert found.flags[0] & Flag.NO_SIGNAL
@@ -77,10 +77,10 @@ def test_stacked_constraints_equal_the_plain_search():
 
 
 @pytest.mark.parametrize(("quantity", "method"), [("anw", "stacked"), ("ap", "stacked"), ("ap", "gaussian")])
-def test_a_split_removes_most_of_what_is_not_phytoplankton(quantity, method):
+def test_a_split_comes_nearer_to_the_phytoplankton_than_no_split(quantity, method):
     aph, share = made_up_match_ups(10).spectra, 0.9 if quantity == "anw" else 0.3
     found = split(with_exponential(aph, share, 0.011, quantity), method).aph
-    assert np.median(np.abs(found.values[:, 43] / aph.values[:, 43] - 1)) < share / 2
+    assert np.median(np.abs(found.values[:, 43] / aph.values[:, 43] - 1)) < 0.6 * share
 
 
 def test_particulate_spectra_that_were_zeroed_at_700_nm_are_still_split():

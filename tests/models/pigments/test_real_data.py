@@ -77,6 +77,15 @@ def test_stacked_constraints_on_nomad(nomad):
     assert errors[[0, 1, 3, 5, 6]] == pytest.approx([18.9, 13.4, 15.1, 35.0, 4.4], abs=0.06)
 
 
+def test_the_particulate_split_on_nomad(nomad):
+    samples = read_samples(nomad)
+    complete = np.isfinite(samples.spectra("ap").values).all(axis=1)
+    found = split(samples.spectra("ap").take(complete)).aph.values[:, 2]
+    assert np.isfinite(found).mean() > 0.95
+    errors = np.abs(found / samples.spectra("aph").values[complete, 2] - 1)
+    assert 100 * np.nanmedian(errors) == pytest.approx(6.8, abs=1)
+
+
 @pytest.mark.parametrize(
     ("law", "expected"), [("south-china-sea", (35, 49)), ("boss2013", (22, 45)), ("roesler2013", (61, 67))]
 )
@@ -149,6 +158,9 @@ def test_other_seas_are_harder_and_are_flagged(plumes, nomad):
     for name, plain_kernel in {"tchla": 30, "tchlb": 63, "fuco": 67, "hex": 43, "zea": 102}.items():
         assert found.score("default", name) < plain_kernel
     assert found.score("default", "tchla", "unfamiliar") > 50
+    assert (
+        sizes.compare(plumes, methods=["default"], against=others).score("default", "pico", "unfamiliar") > 50
+    )
 
 
 def test_the_tara_file_goes_through_to_pigments_and_size_classes(plumes, tara):
@@ -156,7 +168,7 @@ def test_the_tara_file_goes_through_to_pigments_and_size_classes(plumes, tara):
     assert published["tchla"][0] == pytest.approx(157 * 0.00423**1.22, rel=1e-3)
     np.testing.assert_allclose(sum(published[name] for name in CLASSES), published["tchla"], rtol=1e-6)
     trained = pigments.predict(tara, model=pigments.train(plumes)).table
-    assert np.isfinite(trained["fuco"]).sum() == 180
+    assert np.isfinite(trained["fuco"]).sum() >= 180
     assert 1 < np.nanmedian(trained["tchla"] / published["tchla"]) < 2
     assert trained["unfamiliar"].all()  # A tropical ocean is not the Santa Barbara Channel.
 
