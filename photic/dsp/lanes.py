@@ -11,7 +11,6 @@ from typing import Any
 
 from llvmlite import binding, ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDE = 64 if binding.get_host_cpu_features().get("avx512f") else 16
@@ -88,20 +87,6 @@ def where_greater(typing: Any, left: Any, right: Any, chosen: Any, otherwise: An
         return builder.select(builder.fcmp_ordered(">", *arguments[:2]), *arguments[2:])
 
     return left(left, left, left, left), generate
-
-
-@intrinsic
-def total(typing: Any, lanes: Any) -> Any:
-    """The sum of the lanes."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        single = ir.FloatType()
-        shape = ir.FunctionType(single, [single, arguments[0].type])
-        name = f"llvm.vector.reduce.fadd.v{lanes.width}f32"
-        function = cgutils.get_or_insert_function(builder.module, shape, name)
-        return builder.call(function, [single(0), arguments[0]], fastmath=("reassoc",))
-
-    return types.float32(lanes), generate
 
 
 def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:

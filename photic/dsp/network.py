@@ -12,10 +12,9 @@ import numpy as np
 from numba import types
 
 from photic.dsp.jit import kernel
-from photic.dsp.lanes import WIDE, load, splat, store, total, where_greater
+from photic.dsp.lanes import WIDE, load, splat, store, where_greater
 
 _NEURONS = 4  # Computed together, so that each input is loaded once for all of them.
-_NARROW = 16
 _CACHE_LINE = 16  # In float32 values.
 
 
@@ -26,10 +25,12 @@ class Plan(NamedTuple):
     weights: np.ndarray
     """One or more networks of the same `widths`, end to end. Their logits are summed."""
     widths: np.ndarray
-    finder: np.ndarray
-    """A layer whose largest output names the particle's cluster."""
-    whiteners: np.ndarray
-    limits: np.ndarray
+    bounds: np.ndarray
+    """For each feature, the open range outside which a particle is a stranger."""
+    watched: np.ndarray
+    """The scaled features in which the clusters lie."""
+    clusters: np.ndarray
+    """A particle is a stranger unless it is within a distance of 1 from one of these."""
 
 
 def pack_ramps(knots: np.ndarray, levels: np.ndarray) -> np.ndarray:
@@ -50,25 +51,20 @@ def pack_layers(weights: Sequence[np.ndarray], biases: Sequence[np.ndarray]) -> 
     return np.concatenate(packed).astype(np.float32)
 
 
-def pack_whiteners(centres: np.ndarray, whiteners: np.ndarray) -> np.ndarray:
-    """`(x - centre) @ whitener` for each cluster, without the zeros above the whitener's diagonal."""
-    padded = np.pad(whiteners, ((0, 0), (0, 0), (0, -centres.shape[1] % _NARROW)))
-    offsets = -np.einsum("ci,cio->co", centres, padded)[:, None]
-    rows = [
-        part[:, :, first : first + _NARROW]
-        for first in range(0, centres.shape[1], _NARROW)
-        for part in (offsets, padded[:, first:])
-    ]
-    flat = np.concatenate(rows, axis=1).reshape(len(centres), -1)
-    packed = _aligned.py_func(flat.size).reshape(flat.shape)  # type: ignore[attr-defined]
-    packed[:] = flat
-    return packed
+def pack_clusters(centres: np.ndarray, whiteners: np.ndarray) -> np.ndarray:
+    """`(x - centre) @ whitener` for each cluster: output by output, its offset, then its weights.
+
+    The whiteners are upper triangular, and their zeros are left out.
+    """
+    offsets = -np.einsum("ci,cio->co", centres, whiteners)
+    affine = np.concatenate([offsets[:, :, None], whiteners.swapaxes(1, 2)], axis=2)
+    return np.ascontiguousarray(affine[:, np.tri(*affine.shape[1:], k=1, dtype=bool)], np.float32)
 
 
 def classify(features: np.ndarray, columns: np.ndarray, plan: Plan) -> tuple[np.ndarray, np.ndarray]:
     """Each row's likeliest class and its probability, from the given columns of `features`.
 
-    A row that is too far from its cluster, or not finite, gets the code after the last class, and NaN.
+    A row that is a stranger, or not finite, gets the code after the last class, and NaN.
     """
     codes, probabilities = np.empty(len(features), np.uint8), np.empty(len(features), np.float32)
     _compiled()(features, columns, *plan, codes, probabilities)
@@ -80,7 +76,7 @@ def _compiled() -> Callable[..., None]:
     """One signature takes every memory layout, so a station never stops to compile another."""
     single, index = types.float32, types.int64
     features = types.Array(single, 2, "A", readonly=True)
-    plan = (single[:, :, ::1], single[::1], index[::1], single[::1], single[:, ::1], single[::1])
+    plan = (single[:, :, ::1], single[::1], index[::1], single[:, ::1], index[::1], single[:, ::1])
     signature = (features, index[::1], *plan, types.uint8[::1], single[::1])
     return kernel(signature_or_function=signature)(_classify)
 
@@ -91,17 +87,18 @@ def _classify(
     ramps: np.ndarray,
     weights: np.ndarray,
     widths: np.ndarray,
-    finder: np.ndarray,
-    whiteners: np.ndarray,
-    limits: np.ndarray,
+    bounds: np.ndarray,
+    watched: np.ndarray,
+    clusters: np.ndarray,
     codes: np.ndarray,
     probabilities: np.ndarray,
 ) -> None:
     inputs, classes = widths[0], widths[-1]
-    size = (max(widths.max(), len(limits)) + _NEURONS) * WIDE
-    scratch = _aligned(5 * size).reshape(5, size)
-    scaled, even, odd, logits = scratch[0], scratch[1], scratch[2], scratch[3]
-    found = scratch[4]  # Rows: cluster, class, sum of the odds.
+    size = (widths.max() + _NEURONS) * WIDE
+    scratch = _aligned(4 * size + 3 * WIDE)
+    tiles, found = scratch[: 4 * size].reshape(4, size), scratch[4 * size :].reshape(3, WIDE)
+    scaled, even, odd, logits = tiles[0], tiles[1], tiles[2], tiles[3]
+    distances, winners, odds = found[0], found[1], found[2]
     scaled[: inputs * WIDE] = 0
     for first in range(0, len(features), WIDE):
         count = min(WIDE, len(features) - first)
@@ -109,16 +106,15 @@ def _classify(
             column = columns[row]
             for lane in range(count):
                 scaled[np.uintp(row * WIDE + lane)] = features[np.uintp(first + lane), np.uintp(column)]
+        _mark_out_of_bounds(scaled, bounds, distances)
         _scale(scaled, ramps)
-        _dense(finder, 0, scaled, inputs, even, len(limits), -np.inf)
-        _find_largest(even, len(limits), found, 0)
+        _add_distances(scaled, watched, clusters, distances)
         _sum_logits(weights, widths, scaled, even, odd, logits)
-        _sum_odds(logits, classes, found)
+        _pick_winners(logits, classes, winners, odds)
         for lane in range(count):
-            cluster = int(found[lane])
-            is_familiar = _squared_distance(scaled, inputs, lane, whiteners, cluster) <= limits[cluster]
-            codes[first + lane] = int(found[WIDE + lane]) if is_familiar else classes
-            probabilities[first + lane] = 1 / found[2 * WIDE + lane] if is_familiar else np.nan
+            is_familiar = distances[lane] <= 1
+            codes[first + lane] = int(winners[lane]) if is_familiar else classes
+            probabilities[first + lane] = 1 / odds[lane] if is_familiar else np.nan
 
 
 @kernel
@@ -130,10 +126,40 @@ def _aligned(size: int) -> np.ndarray:
 
 
 @kernel
+def _mark_out_of_bounds(tile: np.ndarray, bounds: np.ndarray, distances: np.ndarray) -> None:
+    """Start each distance at zero, or at infinity. NaN is within no bounds."""
+    distance, far = splat(0, WIDE), splat(np.inf, WIDE)
+    for row in range(len(bounds)):
+        value = load(tile, row * WIDE, WIDE)
+        distance = where_greater(value, splat(bounds[row, 0], WIDE), distance, far)
+        distance = where_greater(splat(bounds[row, 1], WIDE), value, distance, far)
+    store(distances, 0, distance)
+
+
+@kernel
+def _add_distances(
+    tile: np.ndarray, watched: np.ndarray, clusters: np.ndarray, distances: np.ndarray
+) -> None:
+    """Add the squared Mahalanobis distance to the nearest cluster."""
+    least = splat(np.inf, WIDE)
+    for cluster in clusters:
+        squares, offset = splat(0, WIDE), np.uintp(0)
+        for output in range(len(watched)):
+            white = splat(cluster[offset], WIDE)
+            for row in range(output + 1):
+                offset += np.uintp(1)
+                white = white + load(tile, watched[row] * WIDE, WIDE) * splat(cluster[offset], WIDE)
+            offset += np.uintp(1)
+            squares = squares + white * white
+        least = where_greater(least, squares, squares, least)
+    store(distances, 0, load(distances, 0, WIDE) + least)
+
+
+@kernel
 def _scale(tile: np.ndarray, ramps: np.ndarray) -> None:
     for row in range(len(ramps)):
         value = load(tile, row * WIDE, WIDE)
-        level = splat(ramps[row, 0, 3], WIDE) + (value - value)  # NaN for a value that is not finite.
+        level = splat(ramps[row, 0, 3], WIDE)
         for ramp in range(ramps.shape[1]):
             start, end = splat(ramps[row, ramp, 0], WIDE), splat(ramps[row, ramp, 1], WIDE)
             within = where_greater(value, start, value, start)
@@ -201,22 +227,14 @@ def _four(weights: np.ndarray, offset: int) -> tuple:
 
 
 @kernel
-def _find_largest(tile: np.ndarray, rows: int, found: np.ndarray, found_row: int) -> None:
-    """Store each lane's largest row's number in a row of `found`, and its value in the next."""
-    largest, winner = load(tile, 0, WIDE), splat(0, WIDE)
-    for row in range(1, rows):
-        value = load(tile, row * WIDE, WIDE)
+def _pick_winners(logits: np.ndarray, classes: int, winners: np.ndarray, summed_odds: np.ndarray) -> None:
+    """Store the winning class, and the sum of every class's odds against it."""
+    largest, winner, odds = load(logits, 0, WIDE), splat(0, WIDE), splat(0, WIDE)
+    for row in range(1, classes):
+        value = load(logits, row * WIDE, WIDE)
         winner = where_greater(value, largest, splat(row, WIDE), winner)
         largest = where_greater(value, largest, value, largest)
-    store(found, found_row * WIDE, winner)
-    store(found, (found_row + 1) * WIDE, largest)
-
-
-@kernel
-def _sum_odds(logits: np.ndarray, classes: int, found: np.ndarray) -> None:
-    """Store the winning class, and the sum of every class's odds against it."""
-    _find_largest(logits, classes, found, 1)
-    largest, odds = load(found, 2 * WIDE, WIDE), splat(0, WIDE)
+    store(winners, 0, winner)
     one, negligible = splat(1, WIDE), splat(-20, WIDE)
     for row in range(classes):
         # exp(x) is exp(x / 32) squared five times, and a short series gives that to 1e-6.
@@ -228,21 +246,4 @@ def _sum_odds(logits: np.ndarray, classes: int, found: np.ndarray) -> None:
         for _ in range(5):
             power = power * power
         odds = odds + power
-    store(found, 2 * WIDE, odds)
-
-
-@kernel(inline="always")
-def _squared_distance(tile: np.ndarray, inputs: int, lane: int, whiteners: np.ndarray, cluster: int) -> float:
-    """Mahalanobis, for one particle. Neighbours differ in cluster, so here the lanes are directions."""
-    offset = cluster * whiteners.shape[1]
-    squares = splat(0, _NARROW)
-    for first in range(0, inputs, _NARROW):
-        white = load(whiteners, offset, _NARROW)
-        for row in range(first, inputs):
-            offset += _NARROW
-            white = white + load(whiteners, offset, _NARROW) * splat(
-                tile[np.uintp(row * WIDE + lane)], _NARROW
-            )
-        offset += _NARROW
-        squares = squares + white * white
-    return total(squares)
+    store(summed_odds, 0, odds)

@@ -12,6 +12,7 @@ import numpy as np
 from photic.dsp import network
 from photic.errors import PhoticError
 from photic.formats.bundle import Bundle, load_bundle, save_bundle
+from photic.formats.record import encode_json
 from photic.models.particles.familiarity import Familiarity
 from photic.models.particles.networks import Committee
 from photic.models.particles.scaling import Scaling
@@ -50,22 +51,25 @@ class Classifier:
         self.simulated = self.manifest.simulated
         self.conditions: Mapping[str, Any] = self.manifest.conditions
         self._plan = _plan(bundle.arrays, self.manifest)
-        self._corrector = ShareCorrector(bundle.arrays["confusion"])
+        self._corrector = ShareCorrector(bundle.arrays["confusion"], bundle.arrays["drift"])
         self._columns, self._width = np.arange(len(self.feature_names)), len(self.feature_names)
 
     @classmethod
     def assemble(
-        cls,
-        manifest: Manifest,
-        scaling: Scaling,
-        committee: Committee,
-        familiarity: Familiarity,
-        confusion: np.ndarray,
+        cls, manifest: Manifest, scaling: Scaling, committee: Committee, familiarity: Familiarity
     ) -> "Classifier":
-        arrays = {**scaling._asdict(), **familiarity._asdict(), "confusion": confusion}
+        """Until it is `tested`, its shares are the plain counts."""
+        classes = len(manifest.classes)
+        arrays = {**scaling._asdict(), **familiarity._asdict()}
+        arrays |= {"confusion": np.eye(classes, classes + 1), "drift": np.zeros(classes)}
         for layer, (weights, biases) in enumerate(zip(*committee, strict=True)):
             arrays |= {f"weights_{layer}": weights, f"biases_{layer}": biases}
-        return cls(Bundle(KIND, msgspec.json.decode(msgspec.json.encode(manifest)), arrays))
+        return cls(Bundle(KIND, _as_json(manifest), arrays))
+
+    def tested(self, manifest: Manifest, confusion: np.ndarray, drift: np.ndarray) -> "Classifier":
+        """The same model, knowing its confusion on held-out particles."""
+        arrays = {**self.bundle.arrays, "confusion": confusion, "drift": drift}
+        return Classifier(Bundle(KIND, _as_json(manifest), arrays))
 
     def for_columns(self, names: Sequence[str]) -> "Classifier":
         """The same classifier, taking arrays that have these columns."""
@@ -108,6 +112,10 @@ def load_classifier(path: str | Path) -> Classifier:
         raise PhoticError(f"{path} is not a usable classifier ({error}). Train it again.") from error
 
 
+def _as_json(manifest: Manifest) -> dict[str, Any]:
+    return msgspec.json.decode(encode_json(manifest))
+
+
 def _plan(arrays: Mapping[str, np.ndarray], manifest: Manifest) -> network.Plan:
     layers = range(sum(name.startswith("weights_") for name in arrays))
     weights, biases = ([arrays[f"{part}_{layer}"] for layer in layers] for part in ("weights", "biases"))
@@ -121,27 +129,28 @@ def _plan(arrays: Mapping[str, np.ndarray], manifest: Manifest) -> network.Plan:
         network.pack_ramps(arrays["knots"], arrays["levels"]),
         np.concatenate(members),
         np.array(widths, np.int64),
-        network.pack_layers([arrays["finder_weights"]], [arrays["finder_biases"]]),
-        network.pack_whiteners(arrays["centres"], arrays["whiteners"]),
-        arrays["limits"].astype(np.float32),
+        np.ascontiguousarray(arrays["bounds"], np.float32),
+        arrays["watched"].astype(np.int64),
+        network.pack_clusters(arrays["centres"], arrays["whiteners"]),
     )
 
 
 def _check_arrays(arrays: Mapping[str, np.ndarray], widths: Sequence[int]) -> None:
     """The kernel checks no bounds, so every shape is checked here."""
     features, classes = widths[0], widths[-1]
-    members, clusters, knots = len(arrays["weights_0"]), len(arrays["limits"]), arrays["knots"].shape[-1]
+    members, knots = len(arrays["weights_0"]), arrays["knots"].shape[-1]
+    clusters, watched = arrays["centres"].shape
     if features > MAX_FEATURES or classes > MAX_CLASSES or max(*widths, clusters) > _MAX_LAYER_WIDTH:
         raise ValueError("it is past the limits of size")
     shapes = {
         "knots": (features, max(knots, 2)),
         "levels": (features, knots),
-        "finder_weights": (features, clusters),
-        "finder_biases": (clusters,),
-        "centres": (clusters, features),
-        "whiteners": (clusters, features, features),
-        "limits": (clusters,),
+        "bounds": (features, 2),
+        "watched": (watched,),
+        "centres": (clusters, watched),
+        "whiteners": (clusters, watched, watched),
         "confusion": (classes, classes + 1),
+        "drift": (classes,),
     }
     for layer in range(len(widths) - 1):
         shapes[f"weights_{layer}"] = (members, widths[layer], widths[layer + 1])
@@ -149,5 +158,7 @@ def _check_arrays(arrays: Mapping[str, np.ndarray], widths: Sequence[int]) -> No
     for name, shape in shapes.items():
         if arrays[name].shape != shape or 0 in shape or not np.isfinite(arrays[name]).all():
             raise ValueError(f"'{name}' is not {' x '.join(map(str, shape))} finite numbers")
+    if not np.isin(arrays["watched"], np.arange(features)).all():
+        raise ValueError("'watched' names a feature that is not there")
     if arrays["confusion"].min() < 0 or not arrays["confusion"].sum(axis=1).all():
         raise ValueError("'confusion' does not count every class")

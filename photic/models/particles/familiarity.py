@@ -1,84 +1,89 @@
 """What the training particles look like, so that a stranger can be called `unknown`.
 
-They are cut into clusters, each a Gaussian with its own full covariance. A linear rule picks a
-particle's cluster, so only one distance is needed for each particle.
+Each kind is a few Gaussian clusters in a few features. In all 38, the noise of the pulse
+shapes hides the gaps between kinds, and only half as many strangers are caught.
 """
 
+import warnings
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-_MOST_CLUSTERS = 64
-_ROWS_PER_CLUSTER_AND_FEATURE = 8
-_MOST_ROWS_PER_KIND = 20_000
-_VARIANCE_FLOOR = 1e-3
-_REFINEMENTS = 4
+from photic.dsp.pulse_names import MEAN_NAMES
+from photic.models.lda import select_by_wilks
+
+_MOST_CLUSTERS = 128
+_MOST_CLUSTERS_PER_KIND = 24
+_ROWS_PER_CLUSTER = 150
+_MOST_ROWS_PER_KIND = 6000
+_VARIANCE_FLOOR = 3e-4
+_WIDEST = 3e38
 
 
 class Familiarity(NamedTuple):
-    finder_weights: np.ndarray
-    finder_biases: np.ndarray
+    bounds: np.ndarray
+    """Each unscaled feature's familiar range."""
+    watched: np.ndarray
     centres: np.ndarray
     whiteners: np.ndarray
-    """Lower triangular; `(scaled - centre) @ whitener` has unit covariance."""
-    limits: np.ndarray
-    """Each cluster's largest familiar squared distance."""
+    """Upper triangular. Within a cluster, `(scaled[watched] - centre) @ whitener` is at most 1 long."""
 
-    def distances(self, scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's cluster, and its squared distance from it."""
-        clusters = (scaled @ self.finder_weights + self.finder_biases).argmax(axis=1)
-        squares = np.empty(len(scaled))
-        for cluster in np.unique(clusters):
-            rows = clusters == cluster
-            white = (scaled[rows] - self.centres[cluster]) @ self.whiteners[cluster]
-            squares[rows] = np.square(white).sum(axis=1)
-        return clusters, squares
+    def squared_distances(self, scaled: np.ndarray) -> np.ndarray:
+        """From each row to its nearest cluster."""
+        rows = scaled[:, self.watched]
+        least = np.full(len(rows), np.inf)
+        for centre, whitener in zip(self.centres, self.whiteners, strict=True):
+            white = (rows - centre) @ whitener
+            least = np.minimum(least, np.einsum("ij,ij->i", white, white))
+        return least
+
+    def tuned(self, held_out: np.ndarray, unknown_rate: float) -> "Familiarity":
+        """With clusters so wide that this fraction of the scaled, held-out rows falls outside."""
+        if unknown_rate == 0:
+            everything = np.full_like(self.bounds, _WIDEST) * np.float32([-1, 1])
+            return self._replace(bounds=everything, whiteners=0 * self.whiteners)
+        limit = np.quantile(self.squared_distances(held_out), 1 - unknown_rate, method="higher")
+        return self._replace(whiteners=self.whiteners / np.sqrt(max(1.001 * limit, 1)))
+
+
+def choose_watched(scaled: np.ndarray, kinds: np.ndarray, names: Sequence[str]) -> np.ndarray:
+    """A PFSA's six means; or else as many features, those that best tell the kinds apart."""
+    if set(MEAN_NAMES) <= set(names):
+        return np.array([list(names).index(name) for name in MEAN_NAMES])
+    if len(names) <= len(MEAN_NAMES):
+        return np.arange(len(names))
+    chosen = select_by_wilks(scaled.astype(float), np.unique(kinds, return_inverse=True)[1], len(MEAN_NAMES))
+    return chosen if len(chosen) else np.arange(len(MEAN_NAMES))
 
 
 def fit_familiarity(
-    scaled: np.ndarray, kinds: np.ndarray, held_out: np.ndarray, unknown_rate: float, seed: int
+    features: np.ndarray, scaled: np.ndarray, kinds: np.ndarray, watched: np.ndarray, seed: int
 ) -> Familiarity:
-    """Fit to `scaled`, with limits that the fraction `unknown_rate` of the `held_out` rows pass."""
-    scaled = scaled.astype(float)
-    clusters = _first_clusters(scaled, kinds, seed)
-    for _ in range(_REFINEMENTS):
-        centres, pooled = _centres_and_spread(scaled, clusters)
-        weights = np.linalg.solve(pooled, centres.T)
-        biases = -0.5 * np.einsum("cf,fc->c", centres, weights)
-        used, clusters = np.unique((scaled @ weights + biases).argmax(axis=1), return_inverse=True)
-    centres, pooled = _centres_and_spread(scaled, clusters)
-    whiteners = np.stack([_whitener(scaled[clusters == c] - centres[c], pooled) for c in range(len(centres))])
-    fitted = Familiarity(weights[:, used], biases[used], centres, whiteners, np.empty(0))
-    limit = np.quantile(fitted.distances(held_out)[1], 1 - unknown_rate) if unknown_rate else 1e30
-    return fitted._replace(limits=np.full(len(centres), limit))
+    """Each kind has clusters of its own, so that a rare one is not lost among the rest."""
+    names, codes = np.unique(kinds, return_inverse=True)
+    most = int(np.clip(_MOST_CLUSTERS // len(names), 1, _MOST_CLUSTERS_PER_KIND))
+    rows = scaled[:, watched].astype(float)
+    centres, whiteners = zip(
+        *(_clusters(rows[codes == c], most, seed) for c in range(len(names))), strict=True
+    )
+    return Familiarity(_bounds(features), watched, np.concatenate(centres), np.concatenate(whiteners))
 
 
-def _first_clusters(scaled: np.ndarray, kinds: np.ndarray, seed: int) -> np.ndarray:
-    """Each kind is cut up by itself, so that a rare one has clusters of its own."""
-    from scipy.cluster.vq import vq
+def _clusters(rows: np.ndarray, most: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.mixture import GaussianMixture
 
-    random = np.random.default_rng(seed)
-    clusters = np.empty(len(scaled), int)
-    present = np.unique(kinds)
-    most = max(1, _MOST_CLUSTERS // len(present))
-    for position, kind in enumerate(present):
-        rows = np.flatnonzero(kinds == kind)
-        count = np.clip(len(rows) // (_ROWS_PER_CLUSTER_AND_FEATURE * scaled.shape[1]), 1, most)
-        clusters[rows] = (
-            position * most + vq(scaled[rows], scaled[random.choice(rows, count, replace=False)])[0]
-        )
-    return np.unique(clusters, return_inverse=True)[1]
+    rows = rows[np.linspace(0, len(rows) - 1, np.clip(len(rows), 2, _MOST_ROWS_PER_KIND), dtype=int)]
+    count = int(np.clip(len(rows) // _ROWS_PER_CLUSTER, 1, most))
+    mixture = GaussianMixture(count, reg_covar=_VARIANCE_FLOOR, max_iter=20, random_state=seed)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # A rough cover will do.
+        mixture.fit(rows)
+    return mixture.means_, mixture.precisions_cholesky_
 
 
-def _centres_and_spread(scaled: np.ndarray, clusters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    centres = np.stack([np.bincount(clusters, feature) for feature in scaled.T], axis=1)
-    centres /= np.bincount(clusters)[:, None]
-    residuals = scaled - centres[clusters]
-    return centres, residuals.T @ residuals / len(scaled) + _VARIANCE_FLOOR * np.eye(scaled.shape[1])
-
-
-def _whitener(residuals: np.ndarray, pooled: np.ndarray) -> np.ndarray:
-    """A cluster with few rows borrows its shape from the rest."""
-    rows, features = residuals.shape
-    covariance = (residuals.T @ residuals + features * pooled) / (rows + features)
-    return np.linalg.cholesky(np.linalg.inv(covariance + _VARIANCE_FLOOR * np.eye(features)))
+def _bounds(features: np.ndarray) -> np.ndarray:
+    """The range that was seen, and as much again on each side."""
+    low, high = features.min(axis=0).astype(float), features.max(axis=0).astype(float)
+    margin = high - low + 1e-3 * np.maximum(np.abs(low), np.abs(high)) + 1e-30
+    return np.column_stack([low - margin, high + margin]).clip(-_WIDEST, _WIDEST).astype(np.float32)

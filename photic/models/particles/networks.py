@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_WHITENING_FLOOR = 0.1
+_WHITENING_FLOOR = 0.3
 _LEAST_ROWS_PER_EPOCH = 1024
 _WEIGHT_DECAY = 1e-5
 _AVERAGING_RATE = 0.15
@@ -21,7 +21,7 @@ class Design:
 
 DESIGNS = {
     # Small networks err in different ways, so four together match a large one at a fifth of its cost.
-    "default": Design((64, 32), members=4, learning_rate=4e-3),
+    "default": Design((48, 32, 32), members=4, learning_rate=1.2e-2),
     "paper": Design((64, 128, 256, 128, 64), members=1, learning_rate=2e-3),
 }
 

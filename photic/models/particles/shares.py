@@ -45,10 +45,11 @@ class ShareCorrector:
     Strangers are one more class, which is always called `unknown`.
     """
 
-    def __init__(self, confusion: np.ndarray) -> None:
-        self._tested = confusion.sum(axis=1)
+    def __init__(self, confusion: np.ndarray, drift: np.ndarray) -> None:
+        tested = confusion.sum(axis=1)
+        self._doubt = 1 / tested + drift
         self._rates = np.eye(confusion.shape[1])
-        self._rates[:-1] = confusion / self._tested[:, None]
+        self._rates[:-1] = confusion / tested[:, None]
         # The floor gives classes that cannot be told apart an interval from 0 to 1, not an overflow.
         left, strengths, right = np.linalg.svd(self._rates)
         self._inverse = (right.T / np.maximum(strengths, 1e-6)) @ left.T
@@ -64,7 +65,7 @@ class ShareCorrector:
         share = self._constrain(counts / particles, unconstrained)
         # Chance enters twice: in this sample's counts, and in the counts that measured the confusion.
         rates = np.vstack([self._smoothed_rates, _smoothed(counts)])
-        weights = np.append(share[:-1] ** 2 / self._tested, 1 / particles)
+        weights = np.append(share[:-1] ** 2 * self._doubt, 1 / particles)
         scatter = np.diag(weights @ rates) - (rates.T * weights) @ rates
         return Shares(share, unconstrained, self._inverse.T @ scatter @ self._inverse)
 
@@ -77,6 +78,24 @@ class ShareCorrector:
             share = np.zeros(len(share))
             share[is_present] = np.linalg.lstsq((self._rates[is_present] * weights).T, seen * weights)[0]
         return share / share.sum()
+
+
+def measure_drift(confusions: np.ndarray) -> np.ndarray:
+    """How much each class's label rates wander between stretches, beyond chance.
+
+    `confusions` is stretches x classes x labels. The result is a variance, in units of one
+    particle's: however many were tested, they say no more of the next sample than 1 / drift would.
+    """
+    drift = np.zeros(confusions.shape[1])
+    for code, counts in enumerate(confusions.swapaxes(0, 1)):
+        counts = counts[counts.any(axis=1)][:, counts.sum(axis=0) >= 5 * len(counts)]
+        freedom = (counts.shape[0] - 1) * (counts.shape[1] - 1)
+        if freedom > 0 and counts.size:
+            expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+            chi_square = np.sum((counts - expected) ** 2 / np.maximum(expected, 1e-9))
+            if chi_square > freedom + 3 * np.sqrt(2 * freedom):
+                drift[code] = (chi_square / freedom - 1) * len(counts) / counts.sum()
+    return drift
 
 
 def _smoothed(counts: np.ndarray) -> np.ndarray:

@@ -1,8 +1,8 @@
-"""Train a particle classifier: score the recipe on held-out rows, then fit it to them all."""
+"""Train a particle classifier: score a recipe by the paper's protocol, and fit the model to keep."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,16 @@ import numpy as np
 from photic.errors import PhoticError, UsageError
 from photic.models.class_scores import ClassScores, score_classes
 from photic.models.particles.classifier import MAX_CLASSES, MAX_FEATURES, UNKNOWN, Classifier, Manifest
-from photic.models.particles.familiarity import fit_familiarity
+from photic.models.particles.familiarity import choose_watched, fit_familiarity
 from photic.models.particles.networks import DESIGNS, Committee, fit_epochs, fit_sharpness
 from photic.models.particles.scaling import fit_scaling
-from photic.models.particles.splits import TEST, TRAIN, VALIDATION, Split, split_rows
+from photic.models.particles.shares import measure_drift
+from photic.models.particles.splits import TEST, TRAIN, VALIDATION, Parts, Split, split_rows, spread_out_fifth
 from photic.progress import Progress, no_progress
 
 LEAST_PARTICLES = 50
 """Of each class. Fewer leave under ten to test."""
-UNKNOWN_RATE = 0.02
+UNKNOWN_RATE = 0.03
 _LEAST_HELD_OUT = 5
 _ROW_BUDGET = 3_500_000  # Rows times epochs: a large table needs fewer passes.
 _LEAST_EPOCHS = 4
@@ -67,39 +68,20 @@ class Trial:
     calibration_error: float
     """The mean gap between the stated probability and the share that was right, over ten bins."""
     split: str
-    epochs: int
-    sharpness: float
-    confusion: np.ndarray
-    """Over the validation and the test rows."""
+    drift: np.ndarray
 
 
 def run_trial(examples: Examples, recipe: Recipe, progress: Progress = no_progress) -> Trial:
-    from threadpoolctl import threadpool_limits
-
     classes, codes = _encode(examples)
-    parts, split = split_rows(examples.kinds, examples.recordings, recipe.split)
-    train, validation, test = (parts == part for part in (TRAIN, VALIDATION, TEST))
-    _check_parts(classes, codes, parts)
-    scaling = fit_scaling(examples.features[train])
-    scaled = scaling.apply(examples.features)
-    most_epochs = min(recipe.max_epochs, max(_ROW_BUDGET // len(codes), _LEAST_EPOCHS))
-    with threadpool_limits(1):  # The matrices are so small that threads only get in each other's way.
-        committees = _epochs(scaled[train], codes[train], recipe, most_epochs, progress)
-        epochs, sharpness, committee = _best(committees, scaled[validation], codes[validation])
-        familiarity = fit_familiarity(
-            scaled[train], examples.kinds[train], scaled[validation], recipe.unknown_rate, recipe.seed
-        )
-    manifest = Manifest(classes, tuple(examples.feature_names), recipe.method)
-    flawless = np.eye(len(classes), len(classes) + 1)
-    model = Classifier.assemble(manifest, scaling, committee.sharpened(sharpness), familiarity, flawless)
+    parts = split_rows(examples.kinds, examples.recordings, recipe.split)
+    model = _fit(examples, classes, codes, parts, recipe, progress)
     predicted, probability = model.predict(examples.features)
+    test = parts.part == TEST
     return Trial(
         score_classes(codes[test], predicted[test], classes, model.labels),
         calibration_error(probability[test], predicted[test], codes[test]),
-        split,
-        epochs,
-        sharpness,
-        score_classes(codes[~train], predicted[~train], classes, model.labels).confusion,
+        parts.split,
+        measure_drift(_held_out_confusions(model, codes, predicted, parts)),
     )
 
 
@@ -107,35 +89,33 @@ def train(
     examples: Examples,
     recipe: Recipe,
     *,
+    trial: Trial | None = None,
     non_algal: Sequence[str] = (),
     simulated: bool = False,
     conditions: Mapping[str, Any] | None = None,
     progress: Progress = no_progress,
-) -> tuple[Classifier, Trial]:
-    """Run a trial, then repeat it on every row: the newest particles are the most like tomorrow's."""
-    from threadpoolctl import threadpool_limits
+) -> Classifier:
+    """Fit the model to keep. Unlike a trial's, it learns from the newest particles too.
 
-    trial = run_trial(examples, recipe, _stretch(progress, 0, 0.4))
+    A fifth of the rows, from all through the recordings, measure its confusion. The drift that
+    a `trial` met widens the intervals of its shares.
+    """
     classes, codes = _encode(examples)
-    scaling = fit_scaling(examples.features)
-    scaled = scaling.apply(examples.features)
-    is_spare = np.arange(len(codes)) % 5 == 4
-    with threadpool_limits(1):
-        *_, committee = _epochs(scaled, codes, recipe, trial.epochs, _stretch(progress, 0.4, 1))
-        familiarity = fit_familiarity(
-            scaled[~is_spare], examples.kinds[~is_spare], scaled[is_spare], recipe.unknown_rate, recipe.seed
-        )
-    history = {
-        **vars(recipe),
-        "split": trial.split,
-        "epochs": trial.epochs,
-        "particles": np.bincount(codes).tolist(),
-        "test_balanced_accuracy": trial.scores.balanced_accuracy,
-    }
-    names, non_algal = tuple(examples.feature_names), tuple(name for name in classes if name in non_algal)
-    manifest = Manifest(classes, names, recipe.method, non_algal, simulated, dict(conditions or {}), history)
-    committee = committee.sharpened(trial.sharpness)
-    return Classifier.assemble(manifest, scaling, committee, familiarity, trial.confusion), trial
+    parts = spread_out_fifth(examples.kinds, examples.recordings)
+    model = _fit(examples, classes, codes, parts, recipe, progress)
+    confusions = _held_out_confusions(model, codes, model.predict(examples.features)[0], parts)
+    history = {**vars(recipe), **model.manifest.training, "particles": np.bincount(codes)}
+    if trial:
+        history |= {"split": trial.split, "test_balanced_accuracy": trial.scores.balanced_accuracy}
+    manifest = replace(
+        model.manifest,
+        non_algal=tuple(name for name in classes if name in non_algal),
+        simulated=simulated,
+        conditions=dict(conditions or {}),
+        training=history,
+    )
+    drift = np.maximum(measure_drift(confusions), trial.drift if trial else 0)
+    return model.tested(manifest, confusions.sum(axis=0), drift)
 
 
 def fit_classifier(
@@ -150,7 +130,7 @@ def fit_classifier(
     progress: Progress = no_progress,
     **recipe: Any,
 ) -> Classifier:
-    """Fit to arrays. Each group, such as a species, is split in row order. `recipe` fills a `Recipe`."""
+    """`train`, from arrays. `groups` names each row's species, in a model of phyla. `recipe` fills a `Recipe`."""
     text = np.asarray(labels, str)
     kinds = text if groups is None else np.asarray(groups)
     examples = Examples(
@@ -163,7 +143,7 @@ def fit_classifier(
         simulated=simulated,
         conditions=conditions,
         progress=progress,
-    )[0]
+    )
 
 
 def calibration_error(probability: np.ndarray, predicted: np.ndarray, codes: np.ndarray) -> float:
@@ -213,37 +193,79 @@ def _check_features(examples: Examples) -> None:
         )
 
 
-def _check_parts(classes: Sequence[str], codes: np.ndarray, parts: np.ndarray) -> None:
-    fewest = np.min([np.bincount(codes[parts == part], minlength=len(classes)) for part in range(3)], axis=0)
+def _check_parts(classes: Sequence[str], codes: np.ndarray, parts: Parts) -> None:
+    counts = [
+        np.bincount(codes[parts.part == part], minlength=len(classes))
+        for part in range(max(parts.part.max(), VALIDATION) + 1)
+    ]
+    fewest = np.min(counts, axis=0)
     if fewest.min() < _LEAST_HELD_OUT:
         raise PhoticError(
             f"Too few rows: the split leaves only {fewest.min()} particles of '{classes[fewest.argmin()]}' "
-            "in one of its three parts. Record longer samples, or split by time."
+            "in one of its parts. Record longer samples, or split by time."
         )
 
 
-def _epochs(
-    scaled: np.ndarray, codes: np.ndarray, recipe: Recipe, count: int, progress: Progress
-) -> Iterator[Committee]:
-    committees = fit_epochs(scaled, codes, DESIGNS[recipe.method], recipe.seed)
-    for done, committee in enumerate(itertools.islice(committees, count), 1):
-        progress(done, count)
-        yield committee
+def _fit(
+    examples: Examples,
+    classes: tuple[str, ...],
+    codes: np.ndarray,
+    parts: Parts,
+    recipe: Recipe,
+    progress: Progress,
+) -> Classifier:
+    """Fit to the training rows. The validation rows set the epoch, the probabilities and `unknown`."""
+    from threadpoolctl import threadpool_limits
+
+    _check_parts(classes, codes, parts)
+    fit, tune = parts.part == TRAIN, parts.part == VALIDATION
+    scaling = fit_scaling(examples.features[fit])
+    scaled = scaling.apply(examples.features)
+    most_epochs = min(recipe.max_epochs, max(_ROW_BUDGET // len(codes), _LEAST_EPOCHS))
+    # The matrices are so small that threads only get in each other's way.
+    with threadpool_limits(1):
+        committees = fit_epochs(scaled[fit], codes[fit], DESIGNS[recipe.method], recipe.seed)
+        epochs, committee = _best(committees, most_epochs, scaled[tune], codes[tune], progress)
+        watched = choose_watched(scaled[fit], examples.kinds[fit], examples.feature_names)
+        familiarity = fit_familiarity(
+            examples.features[fit], scaled[fit], examples.kinds[fit], watched, recipe.seed
+        )
+    familiarity = familiarity.tuned(scaled[tune], recipe.unknown_rate)
+    manifest = Manifest(classes, tuple(examples.feature_names), recipe.method, training={"epochs": epochs})
+    return Classifier.assemble(manifest, scaling, committee, familiarity)
 
 
 def _best(
-    committees: Iterator[Committee], scaled: np.ndarray, codes: np.ndarray
-) -> tuple[int, float, Committee]:
-    """The epoch with the least validation loss, its sharpness, and its committee."""
+    committees: Iterator[Committee],
+    most_epochs: int,
+    scaled: np.ndarray,
+    codes: np.ndarray,
+    progress: Progress,
+) -> tuple[int, Committee]:
+    """The epoch with the least validation loss, and its committee, with calibrated probabilities."""
     least_loss = np.inf
-    for epoch, committee in enumerate(committees, 1):
+    for epoch, committee in enumerate(itertools.islice(committees, most_epochs), 1):
+        progress(epoch, most_epochs)
+        # Under drift, a committee that has learnt little can have the least loss by luck.
+        if 3 * epoch < most_epochs:
+            continue
         sharpness, loss = fit_sharpness(committee.logits(scaled), codes)
         if loss < least_loss:
-            least_loss, best = loss, (epoch, sharpness, committee)
+            least_loss, best = loss, (epoch, committee.sharpened(sharpness))
         elif epoch - best[0] >= _PATIENCE:
             break
     return best
 
 
-def _stretch(progress: Progress, start: float, end: float) -> Callable[[float, float], None]:
-    return lambda done, total: progress(start + (end - start) * done / total, 1)
+def _held_out_confusions(
+    model: Classifier, codes: np.ndarray, predicted: np.ndarray, parts: Parts
+) -> np.ndarray:
+    """One for each stretch."""
+    held_out = parts.part != TRAIN
+    stretches = [held_out & (parts.stretch == stretch) for stretch in np.unique(parts.stretch[held_out])]
+    return np.stack(
+        [
+            score_classes(codes[rows], predicted[rows], model.classes, model.labels).confusion
+            for rows in stretches
+        ]
+    )
