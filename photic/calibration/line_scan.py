@@ -33,7 +33,7 @@ def is_blank(frames: np.ndarray) -> np.ndarray:
     return blank
 
 
-def as_reflectance(capture: Capture) -> ScanCalibration | None:
+def as_reflectance(capture: Capture, bad_map: np.ndarray | None = None) -> ScanCalibration | None:
     """For a cube without references that holds reflectance already; None if it holds counts."""
     scan = capture.scan
     if capture.dark or capture.white:
@@ -48,7 +48,16 @@ def as_reflectance(capture: Capture) -> ScanCalibration | None:
     elif not 0 < scale < np.inf:
         raise scan.header.error("reflectance scale factor", "is not above 0")
     response = unit_response(scan.bands, scan.samples, 1 / (scale or 1))
-    return ScanCalibration(response, response, np.zeros(response.gain.shape, bool))
+    is_bad = np.zeros(response.gain.shape, bool) if bad_map is None else _fit_map(bad_map, scan)
+    return _with_masks(response, is_bad, np.inf, scan, ())
+
+
+def _with_masks(
+    plain: Response, is_bad: np.ndarray, ceiling: float, scan: Cube, notes: tuple[str, ...]
+) -> ScanCalibration:
+    gain = np.where(is_bad, np.float32(np.nan), plain.gain)
+    masked = Response(plain.dark, gain, np.float32(ceiling), _repairs(is_bad, scan.wavelengths_nm))
+    return ScanCalibration(plain, masked, is_bad, notes)
 
 
 def calibrate(
@@ -86,14 +95,8 @@ def calibrate(
     is_bad = is_saturated | ~(span > _DEAD_BELOW * np.maximum(_neighbours(span), 0))
     if bad_map is not None:
         is_bad |= _fit_map(bad_map, white_cube)[:, _columns(white_cube, scan, reference_offset)]
-    repairs = _repairs(is_bad, scan.wavelengths_nm)
-    dark = dark.astype(np.float32)
-    return ScanCalibration(
-        Response(dark, gain, np.float32(np.inf), repairs[:0]),
-        Response(dark, np.where(is_bad, np.float32(np.nan), gain), np.float32(ceiling), repairs),
-        is_bad,
-        _notes(capture, white_cube, is_saturated),
-    )
+    plain = Response(dark.astype(np.float32), gain, np.float32(np.inf), np.empty((0, 4), np.int64))
+    return _with_masks(plain, is_bad, ceiling, scan, _notes(capture, white_cube, is_saturated))
 
 
 def _required_references(capture: Capture) -> tuple[Cube, Cube]:
@@ -127,9 +130,7 @@ def _average(reference: Cube, scan: Cube, offset: int | None) -> tuple[np.ndarra
     columns = _columns(reference, scan, offset)
     own_nm, scan_nm = reference.wavelengths_nm, scan.wavelengths_nm
     if own_nm is not None and scan_nm is not None and not np.allclose(own_nm, scan_nm, atol=1, rtol=0):
-        raise PhoticError(
-            f"{reference.path} has other wavelengths than the scan. Use the scan's own references."
-        )
+        raise PhoticError(f"{reference.path} has other wavelengths than the scan. Use its own references.")
     reference.check_complete()
     is_small = reference.dtype.kind == "u" and reference.dtype.itemsize <= 2 and reference.lines < 1 << 16
     shape, lines = (scan.bands, scan.samples), 0

@@ -1,5 +1,280 @@
 """`photic core`."""
 
-from photic.cli.console import command_group
+import inspect
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
-app = command_group("Specim line scans of sediment cores.")
+import typer
+
+from photic.cli.console import command_group, note, print_table, printable, progress_bar
+from photic.errors import UsageError
+
+if TYPE_CHECKING:
+    from photic.formats.table import Table
+
+app = command_group("Specim line scans of sediment cores: reflectance, indices, fusion and particle size.")
+
+
+def _option(text: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, show_default=False)
+
+
+ScanPath = Annotated[Path, typer.Argument(help="A Lumo data set, an ENVI header, or a folder of results.")]
+Folder = Annotated[Path, _option("The folder to write into.", "-o", "--output")]
+Span = tuple[int, int] | None
+
+# The fields of `ScanOptions`, which every command that reads a scan takes: a type, a help text and a metavar.
+_SCAN_OPTIONS: dict[str, tuple[Any, str, str | None]] = {
+    "mm_per_line": (float | None, "The scale. Without one, there are line numbers and no depths.", "MM"),
+    "speed_mm_s": (float | None, "Or the stage's speed, with the header's frame rate.", "MM/S"),
+    "scan_length_mm": (float | None, "Or the length of the whole scan.", "MM"),
+    "ruler": (tuple[int, float, int, float] | None, "Or two readings of a ruler.", "LINE MM LINE MM"),
+    "mm_per_sample": (float | None, "The pixel's width, which fusion uses.", "MM"),
+    "core_top_line": (int | None, "The line of the core's top, from 0.", "LINE"),
+    "core_bottom_line": (int | None, "The line of its bottom.", "LINE"),
+    "top_depth_mm": (float | None, "The depth of the top line; 0 by default.", "MM"),
+    "direction": (str | None, "down, if the scan starts at the core's top (the default), or up.", "WAY"),
+    "core_samples": (Span, "The samples between the liner's edges.", "FIRST END"),
+    "transect": (Span, "The samples that the profile averages; by default the middle third.", "FIRST END"),
+    "dark": (Path | None, "The dark reference, if it is not beside the scan.", None),
+    "white": (Path | None, "The white reference, or the data set that holds it and its dark.", None),
+    "white_dark": (Path | None, "The dark at the white's exposure.", None),
+    "reference_offset": (int | None, "For a cropped scan: the references' sample under its first.", "SAMPLE"),
+    "panel": (str | None, "The tile's reflectance: a fraction, or a table of it by nm.", "FILE|NUMBER"),
+    "bad_pixels": (Path | None, "A map of bad pixels, or the calibration pack that holds one.", None),
+    "mask": (Path | None, "A one-band ENVI image, not 0 where pixels are to be left out.", None),
+    "mask_sigmas": (float | None, "Mask pixels so far from their line's brightness; 4 by default.", "N"),
+    "crack_reflectance": (float | None, "Mask pixels darker than this; 0.02 by default.", "R"),
+    "min_correlation": (float | None, "Remove bands that correlate less; 0.95 by default.", "R"),
+}
+
+
+def _settings(model: Any, **given: Any) -> Any:
+    from photic.settings import validate
+
+    present = {name: value for name, value in given.items() if value not in (None, [], ())}
+    return validate(model, present, where="options", error_type=UsageError)
+
+
+def _scan_options(given: dict[str, Any], **more: Any) -> Any:
+    from photic.pipelines.specim.scan import ScanOptions
+
+    return _settings(
+        ScanOptions, **{**given, "direction": (given.get("direction") or "").lower() or None, **more}
+    )
+
+
+def _reads_scans(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command every scan option, which it then receives as its `**scan` keywords."""
+    signature = inspect.signature(command)
+    own = [parameter for parameter in signature.parameters.values() if parameter.name != "scan"]
+    shared = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[kind, _option(text, metavar=metavar)],
+        )
+        for name, (kind, text, metavar) in _SCAN_OPTIONS.items()
+    ]
+    command.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
+    return command
+
+
+def _finish(notes: Sequence[str], files: Sequence[Path]) -> None:
+    for message in notes:
+        note(printable(message))
+    folder = files[0].parent
+    note(
+        f"Wrote {', '.join([str(files[0]), *(f.name if f.parent == folder else str(f) for f in files[1:])])}."
+    )
+
+
+@app.command()
+def info(path: ScanPath, as_json: Annotated[bool, _option("Print JSON.", "--json")] = False) -> None:
+    """Show a scan's size, bands, exposure, references and lost lines."""
+    from photic.instruments.specim.info import info as read_info
+
+    facts = read_info(path)
+    if as_json:
+        print(json.dumps(facts))
+        return
+    if wavelengths := facts["wavelengths"]:
+        facts["wavelengths"] = f"{wavelengths[0]:g} to {wavelengths[-1]:g} nm"
+    for name, value in facts.items():
+        text = (
+            ", ".join(map(str, value))
+            if isinstance(value, list | tuple)
+            else ""
+            if value is None
+            else str(value)
+        )
+        print(f"{name.replace('_', ' '):<18}{printable(text) or '-'}")
+
+
+@app.command()
+@_reads_scans
+def process(
+    path: ScanPath,
+    output: Folder,
+    model: Annotated[Path | None, _option("Also predict with this model.")] = None,
+    index: Annotated[list[str] | None, _option("A further index, such as rabd_600_675_740.")] = None,
+    transform: Annotated[list[str] | None, _option("Also write this cube, such as absorbance_d1.")] = None,
+    smoothing: Annotated[bool, _option("Smooth the spectra before the indices.")] = True,
+    cubes: Annotated[bool, _option("Write reflectance, which is twice the scan's size.")] = True,
+    **scan: Any,
+) -> None:
+    """Turn a scan into reflectance, maps of indices, a depth profile and an overview picture."""
+    from photic.instruments.specim.process import process as run
+
+    options = _scan_options(scan, indices=index, smoothing=smoothing)
+    with progress_bar("Processing") as progress:
+        outcome = run(
+            path, output, options, model=model, transforms=transform or (), cubes=cubes, progress=progress
+        )
+    _finish(outcome.notes, outcome.files)
+
+
+@app.command()
+def fuse(
+    vnir: ScanPath,
+    swir: ScanPath,
+    output: Folder,
+    scale: Annotated[
+        tuple[float, float] | None, _option("VNIR lines and samples in a SWIR pixel.", metavar="DOWN ACROSS")
+    ] = None,
+    mirror: Annotated[
+        bool | None, _option("Flip the SWIR left to right; by default, if it matches better.")
+    ] = None,
+    panel: Annotated[str | None, _option(_SCAN_OPTIONS["panel"][1], metavar="FILE|NUMBER")] = None,
+) -> None:
+    """Register a SWIR scan to a VNIR scan, and join them into one cube.
+
+    A scan that needs more options, such as a scale or other references, goes through `process` first.
+    """
+    from photic.instruments.specim.fuse import fuse as run
+
+    options = _scan_options({"panel": panel})
+    with progress_bar("Fusing") as progress:
+        fusion = run(
+            vnir,
+            swir,
+            output,
+            scale=scale,
+            mirror=mirror,
+            vnir_options=options,
+            swir_options=options,
+            progress=progress,
+        )
+    _print_rows(fusion.tiles, list(fusion.tiles.arrays))
+    _finish(fusion.notes, fusion.files)
+
+
+def _print_rows(table: "Table", names: list[str], title: str | None = None) -> None:
+    print_table(names, list(zip(*(table[name].tolist() for name in names), strict=True)), title)
+
+
+def _named_scans(words: list[str]) -> dict[str, Path]:
+    pairs = [("", word) if "=" not in word or Path(word).exists() else word.split("=", 1) for word in words]
+    scans = {name: Path(path) for name, path in pairs}
+    if len(scans) < len(words):
+        raise UsageError("Name each scan by its core, as in --scan WIL=scans/wil --scan JOS=scans/jos.")
+    return scans
+
+
+@app.command()
+@_reads_scans
+def train(
+    table: Annotated[Path, typer.Argument(help="Spectra with measured values, or measured depth intervals.")],
+    target: Annotated[str, _option("The column to predict; with size distributions, such as mean_um.")],
+    output: Annotated[Path, _option("The model file to write.", "-o", "--output")],
+    scans: Annotated[
+        list[str] | None, _option("The intervals' scan.", "--scan", metavar="[CORE=]PATH")
+    ] = None,
+    method: Annotated[list[str] | None, _option("Compare only these: rf, svr, plsr, mlr, pcr, krr.")] = None,
+    transform: Annotated[list[str] | None, _option("Compare only these, such as absorbance.")] = None,
+    select_bands: Annotated[bool, _option("Also score with band selection; slow.", "--select-bands")] = False,
+    split: Annotated[str | None, _option("blocks of depth (the default), or the paper's random.")] = None,
+    blend: Annotated[
+        int | None, _option("Average up to so many of the best; 5, or 1 if any are named.")
+    ] = None,
+    per_core: Annotated[bool, _option("Also save a model for each core.", "--per-core")] = False,
+    range_nm: Annotated[
+        tuple[float, float] | None, _option("In nm.", "--range", metavar="FIRST LAST")
+    ] = None,
+    step: Annotated[int | None, _option("Take every so many bands; by default 300 remain at most.")] = None,
+    trees: Annotated[int | None, _option("In a forest; 500 by default.")] = None,
+    selection_trees: Annotated[int | None, _option("In each of band selection's 25 forests; 40.")] = None,
+    patch_px: Annotated[int | None, _option("The side of a patch; 5 by default.")] = None,
+    patches: Annotated[int | None, _option("Per interval; up to 8 by default.")] = None,
+    depth_unit: Annotated[str | None, _option("mm, cm or m, if the columns' names do not say.")] = None,
+    size_classes: Annotated[
+        str | None, _option("A size column names its upper, lower or centre size.")
+    ] = None,
+    seed: Annotated[int | None, _option("For forests and random splits.")] = None,
+    report: Annotated[Path | None, _option("Also write the scores, as .csv or .h5.")] = None,
+    plot: Annotated[Path | None, _option("Also draw them: .png, .pdf or .svg.")] = None,
+    **scan: Any,
+) -> None:
+    """Compare transformations and methods on held-out rows, and save the best as a model."""
+    from photic.instruments.specim.train import SamplingOptions, TrainingOptions
+    from photic.instruments.specim.train import train as run
+
+    options = _settings(
+        TrainingOptions,
+        methods=method,
+        transforms=transform,
+        select_bands=select_bands,
+        split=split,
+        blend=blend,
+        range_nm=range_nm,
+        step=step,
+        trees=trees,
+        selection_trees=selection_trees,
+        seed=seed,
+        min_correlation=scan["min_correlation"],
+    )
+    sampling = _settings(
+        SamplingOptions, patch_px=patch_px, patches=patches, depth_unit=depth_unit, size_classes=size_classes
+    )
+    with progress_bar("Training") as progress:
+        trained = run(
+            table,
+            target,
+            output,
+            options,
+            scans=_named_scans(scans or []),
+            scan_options=_scan_options(scan),
+            sampling=sampling,
+            per_core=per_core,
+            report=report,
+            plot=plot,
+            progress=progress,
+        )
+    scores, manifest = trained.scores, trained.model.manifest
+    constant = [name for name in ("trained_on", "scored_on", "bands") if len(set(scores[name])) == 1]
+    _print_rows(scores, [name for name in scores.arrays if name not in constant])
+    members = ", ".join(f"{member.method} on {member.transform}" for member in trained.model.members)
+    print(
+        f"The model is {'the mean of ' * (len(trained.model.members) > 1)}{members}. Held-out RMSE "
+        f"{manifest['held_out_rmse']:.4g}, from {manifest['rows']} spectra of {manifest['samples']} samples."
+    )
+    _finish(trained.notes, trained.files)
+
+
+@app.command()
+@_reads_scans
+def predict(
+    source: Annotated[Path, typer.Argument(help="A scan, or a table of spectra.")],
+    model: Annotated[Path, _option("From `photic core train`.")],
+    output: Annotated[Path, _option("A .csv or .h5 table; for a scan, also a folder.", "-o", "--output")],
+    **scan: Any,
+) -> None:
+    """Apply a model. A scan gives a depth profile, maps and an overview picture."""
+    from photic.instruments.specim.predict import predict as run
+
+    with progress_bar("Predicting") as progress:
+        outcome = run(source, model, output, _scan_options(scan), progress=progress)
+    _finish(outcome.notes, outcome.files)

@@ -11,13 +11,13 @@ from photic.dsp.jit import kernel
 _LEVELS, _SMALLEST_SIDE = 4, 10
 _TOP_REACH, _REACH = 8, 2
 _TOP_SWEEPS, _SWEEPS = 24, 8
-# The authors' weights, for descriptors of length 255: per step between neighbours, its cap, and per pixel moved.
+# The authors' costs, for descriptors of length 255: of a step between neighbours, its cap, and of moving.
 _ALPHA, _CAP, _GAMMA = 2.0 * 255, 40.0 * 255, 0.005 * 255
 _CELL_OFFSETS = (-3, -1, 1, 3)
 
 
 def descriptors(image: np.ndarray) -> np.ndarray:
-    """(lines, samples, 128) bytes: the gradient's strength in 8 directions, in 4 x 4 cells around each pixel."""
+    """(lines, samples, 128) bytes: the gradient's strength in 8 directions, in 4 x 4 cells around a pixel."""
     from scipy import ndimage
 
     image = ((image - image.mean()) / (image.std() or 1)).astype(np.float32)
@@ -67,7 +67,7 @@ def _halve(image: np.ndarray) -> np.ndarray:
 
 
 def sift_flow(fixed: np.ndarray, moving: np.ndarray) -> np.ndarray:
-    """(lines, samples, 2) steps, down and across, such that `moving[p + flow[p]]` shows what `fixed[p]` does."""
+    """(lines, samples, 2) steps, down and across, such that `moving[p + flow[p]]` matches `fixed[p]`."""
     pyramid = [(descriptors(fixed), descriptors(moving))]
     while len(pyramid) < _LEVELS and min(pyramid[-1][0].shape[:2]) >= 2 * _SMALLEST_SIDE:
         pyramid.append((_halve(pyramid[-1][0]), _halve(pyramid[-1][1])))

@@ -1,4 +1,4 @@
-"""Specim's calibration files: `.wls` wavelength lists, bad-pixel maps, and the `.scp` packs that hold both."""
+"""Specim's calibration files: `.wls` wavelength lists, bad-pixel maps, and `.scp` packs of both."""
 
 import tempfile
 import zipfile
@@ -10,7 +10,6 @@ import numpy as np
 from photic.errors import PhoticError
 from photic.formats.envi import MAX_LINE_VALUES, open_cube
 from photic.formats.text import read_text
-from photic.formats.text_table import parse_table
 
 _MAX_MEMBER_BYTES = 4 * MAX_LINE_VALUES
 
@@ -32,6 +31,8 @@ def _member(pack: Path, name: str) -> bytes | None:
 
 def read_wavelengths(path: Path, spectral_binning: int = 1) -> np.ndarray:
     """Band centres in nm, from a `.wls` file or from a pack's list for this binning."""
+    from photic.formats.text_table import parse_table
+
     if not zipfile.is_zipfile(path):
         text = read_text(path, _MAX_MEMBER_BYTES)
     elif member := _member(path, f"wlcal{spectral_binning}b.wls"):
@@ -47,7 +48,7 @@ def read_wavelengths(path: Path, spectral_binning: int = 1) -> np.ndarray:
 
 def read_bad_pixels(path: Path) -> np.ndarray | None:
     """True by (band, sample), from an ENVI map or a pack. None for a pack that has no map."""
-    if not zipfile.is_zipfile(path):
+    if path.suffix.lower() in (".hdr", ".bpr") or not zipfile.is_zipfile(path):
         cube = open_cube(path)
         cube.check_complete()
         if 1 not in (cube.lines, cube.bands) or cube.lines * cube.samples > MAX_LINE_VALUES:

@@ -15,7 +15,9 @@ DARK, WHITE = "DARKREF_", "WHITEREF_"
 WHITE_DARK = "WHITEDARKREF_"
 """Photic's own addition: the dark at the white's exposure, if that is not the scan's."""
 _REFERENCE_PREFIXES = (DARK, WHITE, WHITE_DARK, "T1_", "T2_")
-PRODUCT_HEADER = "reflectance.hdr"
+PRODUCT_HEADER, MASK_HEADER, BAD_PIXELS_HEADER = "reflectance.hdr", "mask.hdr", "bad_pixels.hdr"
+MASKS_KEY = "masks beside"
+"""In the header of a reflectance cube whose saturated values and bad pixels only those two files mark."""
 LOST_LINES_KEY = "lost lines in place"
 """In Photic's headers: how many lines were lost, and stand in the data as frames of zeros."""
 
@@ -35,7 +37,13 @@ class Capture:
     @property
     def bad_pixel_map(self) -> Path | None:
         path = self.scan.path.parent.parent / "calibrations" / "bpr" / "bprmap.hdr"
+        path = self.scan.path.with_name(BAD_PIXELS_HEADER) if MASKS_KEY in self.scan.header else path
         return path if path.is_file() else None
+
+    @property
+    def pixel_mask(self) -> Path | None:
+        path = self.scan.path.with_name(MASK_HEADER)
+        return path if MASKS_KEY in self.scan.header and path.is_file() else None
 
     def unplaced_lines(self) -> int | None:
         """How many lines Lumo dropped without saying where; None if it does not say how many either."""

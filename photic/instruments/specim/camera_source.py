@@ -109,7 +109,7 @@ class CameraSource:
         rate_hz, exposure_ms = camera.set_timing(self.settings.rate_hz, take.exposure_ms)
         started = datetime.now(UTC)
         fields = self._header_fields(camera, rate_hz, exposure_ms, started)
-        lines, on_sync = take.lines or take.seconds and math.ceil(take.seconds * rate_hz), None
+        lines, on_sync = take.lines or (take.seconds and math.ceil(take.seconds * rate_hz)), None
         if take.scan:
             layout = live_layout(self._station(), self.settings, CoreLayout(**take.scan["layout"]), rate_hz)
             fields |= layout.header_fields()

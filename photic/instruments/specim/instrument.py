@@ -82,5 +82,5 @@ class Specim(Instrument[SpecimSettings]):
             transforms.transform(camera.transform, spectra, wavelengths_nm)
 
     def bytes_per_day(self) -> tuple[float, float]:
-        """Without the frames, which depend on the cores that are scanned: `scan` checks the disk for those."""
+        """Without the frames, which depend on the cores: `scan` checks the disk for those."""
         return 50e6, 50e6

@@ -2,6 +2,7 @@
 
 import shutil
 import time
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from fnmatch import fnmatch
@@ -46,12 +47,16 @@ class LumoSource:
         self._last_notice = ""
 
     def __call__(self, feed: Feed) -> None:
-        settings, ledger = self._settings, feed.folder / f"{self._name}.lumo-ledger"
+        settings = self._settings
+        ledger = feed.folder / f"{self._name}-{zlib.crc32(bytes(settings.folder)):08x}.lumo-ledger"
         with FolderFollower(settings.folder, ledger, settle_s=0) as follower:
             feed.connected(f"Lumo's folder {settings.folder}")
-            if not (feed.stopping or settings.include_existing or ledger.exists()):
+            if feed.stopping:
+                return
+            if not (settings.include_existing or ledger.exists()):
                 list(follower.poll())  # An archive of old scans may be far larger than our disk.
-                ledger.touch()
+        ledger.touch()
+        with FolderFollower(settings.folder, ledger, settle_s=0) as follower:
             while not feed.stopping:
                 for changed in follower.poll():
                     for data_path in scans_beside(changed):

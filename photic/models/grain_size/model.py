@@ -87,9 +87,11 @@ class CoreModel:
             )
         return self.plan._replace(sources=bands[self.plan.sources])
 
-    def predict(self, spectra: np.ndarray, wavelengths_nm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def predict(
+        self, spectra: np.ndarray, wavelengths_nm: np.ndarray, source: str = "the input"
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The target, and whether each is unfamiliar, for rows of unsmoothed reflectance."""
-        plan = self.plan_for(np.asarray(wavelengths_nm, float), "the input")
+        plan = self.plan_for(np.asarray(wavelengths_nm, float), source)
         return self.predict_smoothed(smooth_spectra(spectra, plan))
 
     def predict_smoothed(self, spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -205,7 +205,7 @@ def _choose_bands(samples: Samples, options: TrainingOptions) -> tuple[BandPlan,
 def _check_samples(samples: Samples, target_name: str) -> None:
     if (count := len(np.unique(samples.sample))) < MIN_SAMPLES:
         raise PhoticError(
-            f"Only {count} samples have both a whole spectrum and '{target_name}'; training needs {MIN_SAMPLES}."
+            f"Only {count} samples have a whole spectrum and '{target_name}'; training needs {MIN_SAMPLES}."
         )
     if np.ptp(samples.target) == 0:
         raise PhoticError(f"'{target_name}' is the same in every sample, so there is nothing to learn.")

@@ -10,10 +10,16 @@ from photic.dsp.reflectance import copying_plan, mean_spectra, reflectance, smoo
 from photic.errors import PhoticError
 from photic.formats.table import Column
 from photic.models.grain_size.model import CoreModel
-from photic.pipelines.specim.scan import Bands, Scan
+from photic.pipelines.specim.scan import (
+    BAD_PIXEL,
+    CRACK_OR_LINER,
+    LOST,
+    OUTSIDE_CORE,
+    SATURATED,
+    Bands,
+    Scan,
+)
 
-PIXEL_FLAGS = ("lost", "saturated", "bad_pixel", "outside_core", "crack_or_liner", "drawn")
-LOST, SATURATED, BAD_PIXEL, OUTSIDE_CORE, CRACK_OR_LINER, DRAWN = (np.uint8(1 << bit) for bit in range(6))
 LINE_FLAGS = ("lost", "saturated", "outside_core", "mostly_masked", "unfamiliar")
 
 LINE = Column("line", "i8", description="the scan's line, from 0")
@@ -24,6 +30,8 @@ FLAGS = Column("flags", "u1", flags=LINE_FLAGS)
 RESERVED_NAMES = ("time", "scan", "id", "row", *(c.name for c in (LINE, DEPTH, VALID, UNFAMILIAR, FLAGS)))
 
 _COLOUR_NM = (640, 545, 460)
+_SIGMAS_PER_QUARTILE = 3.138
+"""From the lower quartile of the absolute deviations, which a wide crack sways less than their median."""
 _LEAST_DEVIATION = 0.08
 """Of a line's brightness: on a very even line, the sediment's own texture must not be taken for cracks."""
 
@@ -82,9 +90,13 @@ class LineProcessor:
         self.colour_bands = stand_ins if None in colours else np.array(colours)
         """Red, green and blue; false colours for a camera that does not see those."""
         self._is_bad_sample = self._find_bad_samples()
+        has_edges = scan.layout.core_samples not in (None, (0, scan.cube.samples))
+        self._known_mud = scan.layout.core_slice if has_edges else scan.layout.transect_slice
 
     def _find_bad_samples(self) -> np.ndarray:
-        """Those at which even a frame of darks has no mean."""
+        """Those at which a missing value is not saturation: even a frame of darks has no mean there."""
+        if self.scan.calibration.masked.ceiling == np.inf:
+            return np.ones(self.scan.cube.samples, bool)
         darks = self.scan.calibration.masked.dark[None] + np.float32(1)
         return np.isnan(band_mean(self._smooth(darks), self._whole)[0])
 
@@ -101,13 +113,13 @@ class LineProcessor:
         reflectance(frames, response, self._plan, smoothed, self.kept)
         return reflectance(frames, response, copying_plan(self._removed), smoothed, self._removed)
 
-    def process(self, frames: np.ndarray, first_line: int, is_drawn: np.ndarray | None = None) -> Lines:
+    def process(self, frames: np.ndarray, first_line: int) -> Lines:
         layout, lines = self.scan.layout, first_line + np.arange(len(frames))
         is_lost, smoothed = is_blank(frames), self._smooth(frames)
         smoothed[is_lost] = np.nan
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
             rmean = band_mean(smoothed, self._whole)
-            mask = self._mask(rmean, lines, is_lost, is_drawn)
+            mask = self._mask(rmean, lines, is_lost)
             images = np.full((len(frames), len(self.indices), frames.shape[2]), np.nan, np.float32)
             for position, index in enumerate(self.indices.values()):
                 if index:
@@ -139,22 +151,21 @@ class LineProcessor:
         is_used[:, transect] = mask[:, transect] == 0
         return is_used
 
-    def _mask(
-        self, rmean: np.ndarray, lines: np.ndarray, is_lost: np.ndarray, is_drawn: np.ndarray | None
-    ) -> np.ndarray:
+    def _mask(self, rmean: np.ndarray, lines: np.ndarray, is_lost: np.ndarray) -> np.ndarray:
         layout, options = self.scan.layout, self.scan.options
         is_outside = np.ones(rmean.shape, bool)
         is_outside[layout.holds(lines), layout.core_slice] = False
         is_crack = rmean < options.crack_reflectance
         # Each line is its own measure, so that a bright or dark layer is never masked as a whole.
-        transect = np.where(is_crack, np.nan, rmean)[:, layout.transect_slice]
-        typical = _row_medians(transect)
-        deviation = np.maximum(1.4826 * _row_medians(np.abs(transect - typical)), _LEAST_DEVIATION * typical)
-        is_crack |= np.abs(rmean - typical) > options.mask_sigmas * deviation
+        known_mud = np.where(is_crack, np.nan, rmean)[:, self._known_mud]
+        typical = _row_quantiles(known_mud, 0.5)
+        deviation = _row_quantiles(np.abs(known_mud - typical), 0.25) * _SIGMAS_PER_QUARTILE
+        is_crack |= np.abs(rmean - typical) > options.mask_sigmas * np.maximum(
+            deviation, _LEAST_DEVIATION * typical
+        )
         mask = np.where(self._is_bad_sample, BAD_PIXEL, SATURATED) * ~np.isfinite(rmean)
         mask |= np.where(is_outside, OUTSIDE_CORE, CRACK_OR_LINER * is_crack)
-        if is_drawn is not None:
-            mask |= DRAWN * is_drawn
+        mask |= self.scan.given_mask(int(lines[0]), int(lines[-1]) + 1)
         mask[is_lost] = LOST
         return mask
 
@@ -180,8 +191,8 @@ class LineProcessor:
             profile |= zip(names, np.where(is_used.any(axis=1), results, np.nan), strict=True)
 
 
-def _row_medians(rows: np.ndarray) -> np.ndarray:
-    """As a column, leaving out NaN. NumPy's own `nanmedian` loops over rows in Python."""
+def _row_quantiles(rows: np.ndarray, share: float) -> np.ndarray:
+    """As a column, leaving out NaN. NumPy's own `nanquantile` loops over rows in Python."""
     ordered = np.sort(rows, axis=1)
-    middles = np.maximum((ordered == ordered).sum(axis=1, keepdims=True) - 1, 0) // 2
-    return np.take_along_axis(ordered, middles, axis=1)
+    places = (share * np.maximum((ordered == ordered).sum(axis=1, keepdims=True) - 1, 0)).astype(int)
+    return np.take_along_axis(ordered, places, axis=1)

@@ -1,6 +1,6 @@
 """A scan opened for processing: its counts, its calibration and its layout."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -19,12 +19,15 @@ from photic.dsp.reflectance import (
     reflectance,
 )
 from photic.errors import PhoticError
-from photic.formats.envi import Cube
+from photic.formats.calibration_pack import read_bad_pixels
+from photic.formats.envi import Cube, open_cube
 from photic.formats.lumo import Capture, open_capture
 from photic.models.grain_size.learners import spread
 from photic.pipelines.specim.layout import CoreLayout
 from photic.settings import AssetFile, LocalPath
 
+PIXEL_FLAGS = ("lost", "saturated", "bad_pixel", "outside_core", "crack_or_liner", "drawn")
+LOST, SATURATED, BAD_PIXEL, OUTSIDE_CORE, CRACK_OR_LINER, DRAWN = (np.uint8(1 << bit) for bit in range(6))
 _SURVEY_VALUES, _SURVEY_LINES = 16_000_000, (16, 256)
 
 
@@ -92,6 +95,16 @@ class Scan:
     calibration: ScanCalibration
     layout: CoreLayout
     options: LineOptions
+    drawn: Cube | None = None
+    earlier_mask: Cube | None = None
+    """What `core process` found, if this is its reflectance, in which saturation no longer shows."""
+
+    @property
+    def files(self) -> list[Path]:
+        masks = [
+            path for cube in (self.drawn, self.earlier_mask) if cube for path in (cube.path, cube.data_path)
+        ]
+        return [*self.capture.files, *masks]
 
     @property
     def cube(self) -> Cube:
@@ -114,6 +127,21 @@ class Scan:
             with np.errstate(over="ignore"):
                 frames = np.where(frames == ignored, np.float32(np.nan), frames.astype(np.float32))
         return as_kernel_input(frames)
+
+    def given_mask(self, start: int, stop: int) -> np.ndarray:
+        """The `PIXEL_FLAGS` that come from files, and not from these lines' own values."""
+        mask = np.zeros((stop - start, self.cube.samples), np.uint8)
+        if self.drawn:
+            mask |= DRAWN * (self.drawn.read(start, stop)[:, 0] != 0)
+        if self.earlier_mask:
+            mask |= self.earlier_mask.read(start, stop)[:, 0].astype(np.uint8) & (SATURATED | DRAWN)
+        return mask
+
+    def clean_reflectance(self, start: int, stop: int) -> np.ndarray:
+        """Every band, with NaN also for the pixels of `given_mask`."""
+        values = self.reflectance(self.read(start, stop))
+        values.transpose(0, 2, 1)[self.given_mask(start, stop) != 0] = np.nan
+        return values
 
     def reflectance(self, frames: np.ndarray, plan: BandPlan | None = None) -> np.ndarray:
         """With NaN for saturated values, bad pixels and lost lines. Without a plan, every band unsmoothed."""
@@ -158,7 +186,10 @@ def prepare_scan(
     wavelengths_nm = cube.wavelengths_nm
     if wavelengths_nm is not None and not (np.diff(wavelengths_nm) > 0).all():
         raise cube.header.error("wavelength", "does not rise from each band to the next")
-    if (calibration := as_reflectance(capture)) is None:
+    bad_map = None
+    if bad_pixels := bad_pixels or capture.bad_pixel_map:
+        bad_map = read_bad_pixels(bad_pixels)
+    if (calibration := as_reflectance(capture, bad_map)) is None:
         panel: np.ndarray | float = options.panel if isinstance(options.panel, float) else 1.0
         if isinstance(options.panel, Path):
             if wavelengths_nm is None:
@@ -166,11 +197,6 @@ def prepare_scan(
                     f"{cube.path} has no 'wavelength' list, so a panel's curve cannot be applied."
                 )
             panel = load_panel(options.panel).at(wavelengths_nm)
-        bad_map = None
-        if bad_pixels := bad_pixels or capture.bad_pixel_map:
-            from photic.formats.calibration_pack import read_bad_pixels
-
-            bad_map = read_bad_pixels(bad_pixels)
         calibration = calibrate(capture, panel, reference_offset, bad_map)
     return Scan(capture, calibration, layout, options)
 
@@ -185,7 +211,20 @@ def open_scan(path: Path | str, options: ScanOptions | None = None) -> Scan:
     if mm_per_line := _scale(options, cube):
         layout = CoreLayout(mm_per_line=mm_per_line).over(layout)
     layout = layout.fitted(str(cube.path), cube.samples, cube.lines)
-    return prepare_scan(capture, options, layout, options.bad_pixels, options.reference_offset)
+    scan = prepare_scan(capture, options, layout, options.bad_pixels, options.reference_offset)
+    return replace(scan, drawn=_mask(options.mask, cube), earlier_mask=_mask(capture.pixel_mask, cube))
+
+
+def _mask(path: Path | None, scan: Cube) -> Cube | None:
+    if path is None:
+        return None
+    mask = open_cube(path)
+    if (mask.lines, mask.samples, mask.bands) != (scan.lines, scan.samples, 1):
+        raise PhoticError(
+            f"{path} must have one band, and the scan's {scan.lines} lines and {scan.samples} samples."
+        )
+    mask.check_complete()
+    return mask
 
 
 def _scale(options: ScanOptions, cube: Cube) -> float | None:

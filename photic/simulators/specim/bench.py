@@ -78,7 +78,7 @@ def bench(folder: Path) -> Iterator[Bench]:
         settings = {
             "speed_mm_s": SPEED_MM_S,
             "reference_lines": 10,
-            "keep_scans_gb": 0.25,  # A scan is 10 MB, so this outlasts the results that still need its frames.
+            "keep_scans_gb": 0.25,  # A scan is 10 MB, so frames stay until their results are stored.
             "cameras": cameras,
             "schedule": [{"command": scan, "every_s": 60, "first_after_s": 0}],
         }

@@ -1,0 +1,143 @@
+"""Users' tables for training: spectra with measured values, or depth intervals with measured sizes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from photic.errors import PhoticError
+from photic.formats.table_layout import name_key
+from photic.formats.text_table import TextTable
+from photic.models.grain_size.samples import Samples, SizeClasses, folk_and_ward
+
+MM_PER_UNIT = {"mm": 1.0, "cm": 10.0, "m": 1000.0}
+TOP_NAMES = ("top", "depth top", "top depth", "from", "depth from", "upper", "upper depth", "start")
+BOTTOM_NAMES = (
+    "bottom",
+    "depth bottom",
+    "bottom depth",
+    "to",
+    "depth to",
+    "lower",
+    "lower depth",
+    "base",
+    "end",
+)
+_SPECTRA_PREFIXES = ("", "reflectance", "refl", "r", "x", "nm", "wl", "spc")
+_STATISTICS = {"mean": "mean_um", "mps": "mean_um", "median": "median_um", "d50": "median_um"}
+_STATISTICS |= {name: name for name in ("sorting", "skewness", "kurtosis")}
+
+
+def with_units(names: tuple[str, ...]) -> list[str]:
+    return [f"{name} {unit}".strip() for name in names for unit in (*MM_PER_UNIT, "")]
+
+
+def read_spectra(table: TextTable) -> tuple[np.ndarray, np.ndarray]:
+    """Wavelengths in nm, and rows of reflectance."""
+    for prefix in _SPECTRA_PREFIXES:
+        wavelengths_nm, spectra = table.spectra(prefix)
+        if len(wavelengths_nm) >= 3 and wavelengths_nm[0] >= 100:
+            if not len(table):
+                raise PhoticError(f"{table.source} has a header and no rows.")
+            return wavelengths_nm, spectra
+    raise PhoticError(
+        f"{table.source} has no spectra: columns named by wavelength, such as 400 or reflectance_400."
+    )
+
+
+def _names(table: TextTable, *aliases: str) -> np.ndarray | None:
+    column = table.find(*aliases)
+    return None if column is None else table.text(column)
+
+
+def spectra_samples(table: TextTable, target: str) -> Samples:
+    """Rows are ordered by the columns `core` and `depth`, if there are such; a `sample` groups patches."""
+    wavelengths_nm, spectra = read_spectra(table)
+    values, rows = table.numbers(table.require(target)), np.arange(len(table))
+    cores, names = _names(table, "core", "lake"), _names(table, "sample", "sample id")
+    cores = np.full(len(table), "") if cores is None else cores
+    first_rows = rows
+    if names is not None:
+        keys = np.char.add(np.char.add(cores, "\n"), np.where(names == "", np.char.mod("\n%d", rows), names))
+        _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        first_rows = firsts[inverse]
+    depth = table.find(*with_units(("depth", *TOP_NAMES[:3])))
+    depths = table.numbers(depth)[first_rows] if depth in table.numeric_names() else rows * 0
+    order = np.lexsort((first_rows, depths, cores))
+    sample = np.empty(len(table), int)
+    sample[order] = np.cumsum(np.diff(first_rows[order], prepend=-1) != 0)
+    return Samples(wavelengths_nm, spectra, values, sample, cores)
+
+
+@dataclass(frozen=True)
+class Intervals:
+    top_mm: np.ndarray
+    bottom_mm: np.ndarray
+    values: np.ndarray
+    cores: np.ndarray
+    scans: dict[str, Path]
+    """By core, from the table's own `scan` column."""
+    notes: list[str]
+
+
+def read_intervals(table: TextTable, target: str, depth_unit: str | None, classes: SizeClasses) -> Intervals:
+    top_mm, bottom_mm = (_depths_mm(table, names, depth_unit) for names in (TOP_NAMES, BOTTOM_NAMES))
+    values, notes = _measured(table, target, classes)
+    if len(bad := np.flatnonzero(np.isfinite(values) & ~(bottom_mm > top_mm))):
+        raise table.error_at(
+            bad[0], table.require(*with_units(BOTTOM_NAMES)), "is not below the interval's top."
+        )
+    paths, cores = _names(table, "scan"), _names(table, "core", "lake")
+    cores = np.full(len(table), "") if cores is None and paths is None else paths if cores is None else cores
+    assert cores is not None
+    scans: dict[str, Path] = {}
+    for row, path in enumerate([] if paths is None else paths.tolist()):
+        found = Path(table.source).parent / path.replace("\\", "/")
+        if path and scans.setdefault(str(cores[row]), found) != found:
+            raise table.error_at(
+                row, "scan", "is a second scan of this core. Give each section a name of its own."
+            )
+    return Intervals(top_mm, bottom_mm, values, cores, scans, notes)
+
+
+def _depths_mm(table: TextTable, names: tuple[str, ...], given_unit: str | None) -> np.ndarray:
+    if (column := table.find(*with_units(names))) is None:
+        raise PhoticError(
+            f"{table.source} needs the depth of each sample's {names[0]}, as {names[0]}_cm or {names[0]}_mm."
+        )
+    in_name = [unit for name in names for unit in MM_PER_UNIT if name_key(name + unit) == name_key(column)]
+    unit = name_key(in_name[0] if in_name else table.units.get(column) or given_unit or "")
+    if unit not in MM_PER_UNIT:
+        raise PhoticError(
+            f"{table.source} does not say the unit of '{column}'. Name it {names[0]}_cm or {names[0]}_mm, "
+            "or give --depth-unit."
+        )
+    return (table.numbers(column) * MM_PER_UNIT[unit]).round(6)
+
+
+def _measured(table: TextTable, target: str, classes: SizeClasses) -> tuple[np.ndarray, list[str]]:
+    """The target's column or, failing that, the statistic of that name from each row's size distribution."""
+    statistic = next((name for start, name in _STATISTICS.items() if start in name_key(target)), None)
+    if table.find(target) or statistic is None:
+        return table.numbers(table.require(target)), []
+    sizes = sorted((size, name) for name in table.names if (size := _size_um(name)))
+    if len(sizes) < 3:
+        return table.numbers(table.require(target)), []
+    sizes_um, amounts = np.array([size for size, _ in sizes]), table.matrix([name for _, name in sizes])
+    if len(repeated := np.flatnonzero(np.diff(sizes_um) == 0)):
+        raise PhoticError(f"{table.source} has two columns for {sizes_um[repeated[0]]:g} µm. Remove one.")
+    if len(negative := np.argwhere(amounts < 0)):
+        raise table.error_at(negative[0, 0], sizes[negative[0, 1]][1], "is a negative amount.")
+    if (np.diff(np.nan_to_num(amounts), axis=1) >= 0).all():
+        amounts, classes = np.diff(np.nan_to_num(amounts), axis=1, prepend=0), "upper"
+        reading = "cumulative amounts finer than each size"
+    else:
+        reading = f"amounts per class, each named by its {classes} size"
+    note = f"'{target}' is Folk and Ward's {statistic}, from {len(sizes)} columns read as {reading} in µm."
+    return folk_and_ward(sizes_um, amounts, classes)[statistic], [note]
+
+
+def _size_um(name: str) -> float | None:
+    """From a name such as 3.9, `3.9 µm` or size_3.9."""
+    key = name_key(name).removeprefix("size").removeprefix("um").removesuffix("um").removesuffix("μm")
+    return float(key) if key.replace(".", "", 1).isdecimal() else None
