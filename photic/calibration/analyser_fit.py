@@ -89,11 +89,10 @@ def _check_values(readings: Readings) -> None:
     ):
         if not (abs(np.append(detectors_v, stokes)) < 1e100).all():
             raise PhoticError(f"State {state} lacks a value. It needs I1 to I4 and the whole Stokes vector.")
-        if not stokes[0] > 1e-100 or np.linalg.norm(stokes[1:]) > 1.1 * stokes[0]:
-            raise PhoticError(
-                f"State {state} is not a Stokes vector: its power must be positive, and no less than "
-                "its polarized part. Give S0 to S3 in one unit."
-            )
+        if not stokes[0] > 1e-100:
+            raise PhoticError(f"State {state} has no power. If it is the dark level, name its state 'dark'.")
+        if np.linalg.norm(stokes[1:]) > 1.1 * stokes[0]:
+            raise PhoticError(f"State {state} is over 100 % polarized. Give S0 to S3 in one unit.")
 
 
 def _check_rank(stokes: np.ndarray, detectors: np.ndarray) -> None:
@@ -124,7 +123,7 @@ def _check_errors(errors: np.ndarray, stokes: np.ndarray, states: Sequence[str])
         else "Check for a saturated detector, a wrong dark level, stray light or a drifting laser."
     )
     raise PhoticError(
-        f"The calibration fails: left out of the fit, state {states[worst]} is off by "
+        f"The calibration fails: left out of the fit, state {states[int(worst)]} is off by "
         f"{abs(errors[worst, component]):.1%} in {'quv'[component]}, and the limit is "
         f"{MAX_HELD_OUT_ERROR:.0%}. {remedy}"
     )

@@ -76,17 +76,17 @@ def _read_stokes(table: TextTable, is_lit: np.ndarray, folder: Path, wavelength_
         if all(map(table.find, spelling)):
             return _complete_matrix(table, [table.require(name) for name in spelling], is_lit)
     if (column := table.find("pax_file")) is None:
-        raise PhoticError(f"{table.source} needs columns S0 to S3, or a column pax_file naming PAX exports.")
+        raise PhoticError(f"{table.source} needs columns S0 to S3, or pax_file, naming PAX exports.")
     files = table.text(column)
     stokes = []
-    for row in np.flatnonzero(is_lit):
+    for row in np.flatnonzero(is_lit).tolist():
         path = folder / files[row].replace("\\", "/")
         if not path.is_file():
             raise table.error_at(row, column, f"is not a file in {folder.absolute()}.")
         export = read_pax_export(path)
         if export.wavelength_nm is not None and abs(export.wavelength_nm - wavelength_nm) > 5:
             raise PhoticError(
-                f"{path} was measured with the PAX set to {export.wavelength_nm:g} nm, not {wavelength_nm:g}. "
+                f"{path} had the PAX set to {export.wavelength_nm:g} nm, not {wavelength_nm:g}. "
                 "Measure again, or give your laser's --wavelength."
             )
         stokes.append(export.stokes_w.mean(axis=0))

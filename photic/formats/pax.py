@@ -45,5 +45,5 @@ def read_pax_export(path: Path | str) -> PaxExport:
     stokes_w = stokes_from_angles(
         np.radians(azimuth_deg), np.radians(ellipticity_deg), dop_percent / 100, power_mw / 1000
     )
-    wavelength = re.search(r"(?i)wavelength\D*?(\d+(?:\.\d+)?)", "\n".join(table.preamble))
+    wavelength = re.search(r"(?im)^(?=.*wavelength).*?(\d+(?:\.\d+)?)", "\n".join(table.preamble))
     return PaxExport(stokes_w, float(wavelength[1]) if wavelength else None)

@@ -61,7 +61,7 @@ LINEAR = stokes_from_angles(np.linspace(0, 3, 8), np.tile([0.002, -0.002], 4), n
         ),
         (spoilt(lambda r: r.detectors_v.clip(max=0.85, out=r.detectors_v)), "fails.*limit is 3%.*saturated"),
         (spoilt(lambda r: r.stokes[3].fill(np.nan)), "State s3 lacks a value"),
-        (spoilt(lambda r: np.copyto(r.stokes[:, 1:], STOKES[:, 1:])), "State s0 is not a Stokes vector"),
+        (spoilt(lambda r: np.copyto(r.stokes[:, 1:], STOKES[:, 1:])), "State s0 is over 100 % polarized"),
     ],
 )
 def test_a_set_that_cannot_be_trusted_is_refused(readings, message):

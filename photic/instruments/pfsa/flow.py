@@ -21,7 +21,7 @@ class Flow:
         self._settings = settings
         self._changed = threading.Condition()
         self._is_wanted = settings.continuous
-        self._is_pumping: bool | None = None  # None while the pump is out of reach.
+        self._is_pumping: bool | None = None  # None until the pump has answered the latest wish.
         self._interruptions = 0
 
     def stop_pump(self) -> None:
@@ -38,7 +38,7 @@ class Flow:
             try:
                 self._follow_wishes(pump, feed)
             finally:
-                self._report(None, is_interruption=True)
+                self._report(None, self._is_wanted, is_interruption=True)
                 with suppress(DeviceError):  # If it is out of reach, the next connection stops it.
                     pump.drive(False)
 
@@ -54,30 +54,35 @@ class Flow:
                 recorded = state
             # A power cut, or a hand on its keypad.
             has_strayed = wanted and state != pump.pumping
-            self._report(state.running and not has_strayed, is_interruption=has_strayed)
+            self._report(state.running and not has_strayed, wanted, is_interruption=has_strayed)
             if has_strayed:
                 raise DeviceError(f"{pump.identity} should run at {pump.pumping.rpm:g} rpm, but does not.")
-            self._rest(feed, wanted)
+            self._rest(feed)
 
-    def _rest(self, feed: Feed, wanted: bool) -> None:
+    def _rest(self, feed: Feed) -> None:
         deadline = time.monotonic() + _WATCH_S
         with self._changed:
-            while self._is_wanted == wanted and not feed.stopping and time.monotonic() < deadline:
+            while self._is_pumping is not None and not feed.stopping and time.monotonic() < deadline:
                 self._changed.wait(_TURN_S)
 
-    def _report(self, is_pumping: bool | None, *, is_interruption: bool) -> None:
+    def _report(self, is_pumping: bool | None, ordered: bool, *, is_interruption: bool) -> None:
         with self._changed:
-            self._is_pumping = is_pumping
+            self._is_pumping = is_pumping if ordered == self._is_wanted else None
             self._interruptions += is_interruption
             self._changed.notify_all()
+
+    def _want(self, on: bool) -> None:
+        with self._changed:
+            if on != self._is_wanted:
+                self._is_wanted, self._is_pumping = on, None
+                self._changed.notify_all()
 
     def switch(self, on: bool, otherwise: bool = False) -> None:
         """Start or stop the pump. If it does not obey, raise, and leave it wanted as `otherwise`."""
         with self._changed:
-            self._is_wanted = on
-            self._changed.notify_all()
+            self._want(on)
             if not self._changed.wait_for(lambda: self._is_pumping == on, _OBEY_S):
-                self._is_wanted = otherwise
+                self._want(otherwise)
                 raise DeviceError(
                     f"The pump on {self._settings.address} did not {'start' if on else 'stop'}."
                 )
@@ -96,6 +101,4 @@ class Flow:
         try:
             yield check
         finally:
-            with self._changed:
-                self._is_wanted = was_wanted
-                self._changed.notify_all()
+            self._want(was_wanted)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 FILES = {"calibration": "analyser.h5", "beads": "beads.h5", "model": "model.h5"}
 _PARTICLES_PER_CATEGORY = 3000
 _TRAINING_PER_ML = 8000
+_EPOCHS = 6  # Thirty would gain under half a point.
 _BEADS_PER_ML = 10_000
 _MAKERS = (
     "simulators/pfsa/*.py",
@@ -72,7 +73,10 @@ def _make_assets(setup: Setup, conditions: Mapping[str, Any]) -> dict[str, bytes
 def _find(recording: Recording) -> "Found":
     from photic.pipelines.pfsa.arrays import find_particles
 
-    scaling = {"volts_per_count": recording.volts_per_count, "skew_samples": recording.skew_samples}
+    scaling: dict[str, Any] = {
+        "volts_per_count": recording.volts_per_count,
+        "skew_samples": recording.skew_samples,
+    }
     return find_particles(recording.counts, recording.rate_hz, recording.matrix, simulated=True, **scaling)
 
 
@@ -97,7 +101,5 @@ def _train(setup: Setup, conditions: Mapping[str, Any], path: Path) -> None:
         rows = np.column_stack([found.particles[name] for name in FEATURE_NAMES])
         features.append(rows[np.isfinite(rows).all(axis=1)])
         labels += [category] * len(features[-1])
-    made_under = {**found.conditions, **conditions}
-    fit_classifier(np.vstack(features), labels, FEATURE_NAMES, simulated=True, conditions=made_under).save(
-        path
-    )
+    marks: dict[str, Any] = {"simulated": True, "conditions": {**found.conditions, **conditions}}
+    fit_classifier(np.vstack(features), labels, FEATURE_NAMES, max_epochs=_EPOCHS, **marks).save(path)

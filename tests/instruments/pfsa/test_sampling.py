@@ -1,0 +1,148 @@
+"""The guide's commands, and every way in which a sample ends, through one real station."""
+
+import os
+import re
+import shlex
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from photic.calibration.beads import load_beads
+from photic.errors import PhoticError
+from photic.simulators.pfsa.bench import bench
+from photic.simulators.pfsa.head import Setup
+from photic.simulators.pfsa.kinds import concentrations
+from tests.station import running_station
+from tests.support import wait_until
+
+GUIDE = Path(__file__).parents[3] / "docs" / "pfsa-calibration.md"
+
+
+class Lab:
+    def __init__(self, devices, station):
+        self.devices, self.station, self.pump = devices, station, devices.pump
+
+    def pour(self, mixture, per_ml):
+        self.devices.head.water = lambda _: concentrations(mixture, per_ml)
+
+    def send(self, command):
+        return self.station.send("pfsa", *shlex.split(command))
+
+    def last_sample(self):
+        samples = self.station.results("pfsa.samples")
+        return {name: values[-1] for name, values in samples.arrays.items()}
+
+    def interrupt_a_sample(self, interruption):
+        """Returns the error with which it ends."""
+        phases = []
+        with ThreadPoolExecutor(1) as pool:
+            sample = pool.submit(self.station.send, "pfsa", "sample", "long", on_phase=phases.append)
+            wait_until(lambda: "measure" in phases)
+            assert self.pump.running
+            interruption()
+            wait_until(lambda: not self.pump.running, 50)
+            return sample.exception()
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("lab")
+    with bench(folder) as devices:
+        settings = {
+            **devices.settings,
+            "pump": devices.settings["pump"] | {"continuous": False, "flush_s": 0.2},
+        }
+        del settings["beads"]
+        devices.pump.running = True  # As a power cut of the computer alone would leave it.
+        with running_station(folder, {"pfsa": settings}) as station:
+            assert not devices.pump.running
+            yield Lab(devices, station)
+
+
+def test_beads_of_known_concentration_give_later_samples_theirs(lab):
+    lab.pour(["PS 2 um"], 15_000)
+    result = lab.send("beads 15000 --particles 1500")
+    assert 1500 <= result["pulses"] < 5000
+    assert load_beads(result["bead_calibration"]).flow_ml_per_s == pytest.approx(
+        Setup().flow_ml_per_s, rel=0.1
+    )
+
+    lab.pour({"Microcystis": 7, "Navicula": 3}, 10_000)
+    result = lab.send("sample '../<b>=1+1' --label pond --volume-ml 1.5")
+    sample = lab.last_sample()
+    assert (sample["name"], sample["label"], sample["kind"], sample["status"]) == (
+        "../<b>=1+1",
+        "pond",
+        "sample",
+        "done",
+    )
+    assert sample["live_s"] == pytest.approx(1.5 / (0.9 * 50) * 60, abs=0.5)
+    assert result["particles_per_ml"] == sample["particles_per_ml"] == pytest.approx(10_000, rel=0.15)
+    assert sample["share"][:4].argmax() == lab.station.results("pfsa.samples").schema.axes[
+        "class"
+    ].values.index("Cyanophyta")
+    numbers = lab.station.results("pfsa.particles")["sample"]
+    assert np.count_nonzero(numbers == sample["sample"]) == pytest.approx(sample["pulses"], rel=0.05)
+    wait_until(lambda: not lab.pump.running)
+
+
+def test_the_guide_s_commands_run(lab, photic, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    lab.pour(["PS 2 um"], 15_000)
+    commands = re.findall(
+        r"(?m)^photic ((?:send|pfsa calibrate (?!--config)).*?)(?: +#.*)?$", GUIDE.read_text()
+    )
+    assert len(commands) >= 8
+    for command in commands:
+        words = shlex.split(re.sub(r"(--seconds|--volume-ml) \d+", r"\1 1", command))
+        outcome = photic(*words, *["--station", lab.station.data] * (words[0] == "send"))
+        assert outcome.status == 0, (command, outcome.err)
+
+
+def test_a_blank_counts_nothing_in_clean_medium(lab):
+    lab.pour({}, 0)
+    assert lab.send("blank --seconds 0.5")["pulses"] <= 1
+    assert lab.last_sample()["kind"] == "blank"
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("sample", "'name' is missing"),
+        ("sample a --seconds -1", "greater than 0"),
+        ("sample a Unknown", "own label"),
+    ],
+)
+def test_a_bad_command_is_refused_and_nothing_is_pumped(lab, command, message):
+    with pytest.raises(PhoticError, match=message):
+        lab.send(command)
+    wait_until(lambda: not lab.pump.running)
+
+
+def test_cancelling_stops_the_pump(lab):
+    lab.interrupt_a_sample(lambda: lab.send("cancel"))
+    assert lab.last_sample()["status"] == "cancelled"
+
+
+def test_losing_the_digitiser_stops_the_pump_and_saves_the_water(lab):
+    card = lab.devices.devices["digitiser"]
+    assert "digitiser was lost" in str(lab.interrupt_a_sample(lambda: setattr(card, "fault", "unplugged")))
+    card.fault = None
+    assert lab.last_sample()["status"] == "failed"
+
+
+def test_a_killed_worker_s_pump_is_stopped_by_the_next(lab):
+    worker = lab.station.instrument("pfsa")["pid"]
+    assert lab.interrupt_a_sample(lambda: os.kill(worker, signal.SIGKILL))
+    lab.station.wait_for_state()
+    assert lab.last_sample()["status"] == "failed"
+
+
+def test_stopping_the_station_stops_the_pump(lab):
+    lab.send("pump on")
+    assert lab.pump.running
+    assert lab.station.stop() == 0
+    assert not lab.pump.running
