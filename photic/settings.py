@@ -1,5 +1,6 @@
 """The base of every validated setting, and the two kinds of path that settings hold."""
 
+import os
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
@@ -46,7 +47,7 @@ class Settings(BaseModel):
 
 def _resolve(path: Path, info: ValidationInfo) -> Path:
     base: Path = (info.context or {}).get("base", Path())
-    return (base / path.expanduser()).absolute()
+    return (base / os.path.expanduser(path)).absolute()  # noqa: PTH111 (pathlib's raises for an unknown user)
 
 
 def _require_file(path: Path) -> Path:

@@ -1,7 +1,7 @@
 """The commands that set a station up and run it."""
 
 import signal
-import threading
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -84,14 +84,15 @@ def simulate(
     """Run one kind's simulators, and print the settings that reach them."""
     import tomli_w
 
-    stop = threading.Event()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with photic.open_bench(kind, folder / kind.lower()) as bench:
             settings = {kind.lower(): {"simulated": True, **bench.settings}}
             print(tomli_w.dumps({"instruments": settings}), flush=True)
             note("Save that as station.toml, and run it. Ctrl-C stops the simulator.")
-            stop.wait(duration)
+            while duration is None:
+                time.sleep(3600)
+            time.sleep(duration)
     except KeyboardInterrupt:
         return
 

@@ -6,14 +6,17 @@ from typing import Annotated
 import typer
 
 import photic
-from photic.cli.console import Output, Scheduler, Timezone, note, progress_bar, read_change
+from photic.cli.console import Scheduler, Timezone, note, progress_bar, read_change
+from photic.errors import UsageError
 
 Data = Annotated[Path, typer.Argument(help="The station's data folder.")]
 
 
 def export(
     data: Data,
-    output: Output,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", help="Its extension picks the format.")
+    ] = None,
     topic: Annotated[str, typer.Option(help="Such as pfsa.particles. Without it, they are listed.")] = "",
     start: Annotated[str | None, typer.Option(help="The first time to include; UTC unless it says.")] = None,
     end: Annotated[str | None, typer.Option(help="The first time to leave out.")] = None,
@@ -23,6 +26,11 @@ def export(
     ] = None,
 ) -> None:
     """Write stored results to a table, also while the station runs or after a crash."""
+    if output is None and topic:
+        raise UsageError("Say where to write, as in -o table.csv.")
+    if output is None:
+        print("\n".join(photic.list_topics(data)))
+        return
     with progress_bar("Exporting") as progress:
         rows = photic.export(
             data, topic, output, start=start, end=end, timezone=timezone, metadata=metadata, progress=progress

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -79,14 +80,16 @@ def check_station(config: Path | str, *, devices: bool = True, test_alert: bool 
 def _probe_devices(config: Config) -> Iterator[Finding]:
     data = config.station.data
     data.mkdir(parents=True, exist_ok=True)
-    try:
-        with exclusive_use(data):
-            for name, instrument in config.built.items():
-                (data / name).mkdir(exist_ok=True)
-                for source_name, source in instrument.sources().items():
-                    yield Finding(f"{name}.{source_name}", *probe(source_name, source, data / name))
-    except PhoticError:
-        yield Finding("devices", True, "not tried, since the station is running: see `photic status`")
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(exclusive_use(data))
+        except PhoticError:
+            yield Finding("devices", True, "not tried, since the station is running: see `photic status`")
+            return
+        for name, instrument in config.built.items():
+            (data / name).mkdir(exist_ok=True)
+            for source_name, source in instrument.sources().items():
+                yield Finding(f"{name}.{source_name}", *probe(source_name, source, data / name))
 
 
 def _disk_life(config: Config) -> Finding:

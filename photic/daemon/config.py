@@ -6,9 +6,9 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, JsonValue
+from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from photic.daemon.access import read_station_keys
 from photic.daemon.addresses import DEFAULT_DASHBOARD, DEFAULT_PUBLISH, is_loopback, split_address
@@ -51,6 +51,12 @@ class Retention(Settings):
     journal_days: int | None = Field(None, ge=1)
     results_days: int | None = Field(None, ge=1)
 
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.results_days and not (self.journal_days and self.journal_days <= self.results_days):
+            raise ValueError("results are rebuilt from the journal, so set journal_days too, and no higher")
+        return self
+
 
 class InstrumentConfig(Settings):
     kind: str
@@ -59,6 +65,13 @@ class InstrumentConfig(Settings):
     settings: dict[str, JsonValue]
     base: Path
     """The folder from which relative paths start."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for at in (at for entry in self.schedule for at in entry.at_utc):
+            if self.duty and not self.duty.is_on_daily_at(at):
+                raise ValueError(f"the duty cycle may be resting at {at:%H:%M}, when a command is scheduled")
+        return self
 
     def build_settings(self, where: str = "settings") -> PipelineSettings:
         return validate(load_kind(self.kind).settings_type, self.settings, where=where, base=self.base)

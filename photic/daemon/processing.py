@@ -4,6 +4,7 @@ import logging
 import queue
 import shutil
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 RESULTS_FLOOR_BYTES = 128 << 20
 _SEGMENT_S_WITHOUT_JOURNAL = 60.0
 _TAP_TABLES = 10_000
+HUNG_S = 120.0
 
 
 class Processing:
@@ -42,6 +44,8 @@ class Processing:
         self._segments: queue.Queue[Segment | None] = queue.Queue(maxsize=1)
         self._taps: tuple[tuple[str, queue.Queue[Table]], ...] = ()
         self._taps_lock = threading.Lock()
+        self._progressed_s = time.monotonic()
+        self._has_failed = False
         self._threads = [
             threading.Thread(target=self._process, name="pipeline", daemon=True),
             threading.Thread(target=self._keep_segments, name="segments", daemon=True),
@@ -51,13 +55,15 @@ class Processing:
 
     @property
     def is_running(self) -> bool:
-        return all(thread.is_alive() for thread in self._threads)
+        """Ticks come every second, so a pipeline that has finished no record for long is hung."""
+        is_hung = time.monotonic() - self._progressed_s > HUNG_S
+        return not (is_hung or self._has_failed)
 
     def join(self) -> None:
         """Wait for the last segment, after the recorder has closed."""
         if self.is_running:
             self._threads[0].join()
-        self._threads[1].join()
+            self._threads[1].join()
 
     @contextmanager
     def tap(self, stream: str) -> Iterator[queue.Queue[Table]]:
@@ -82,8 +88,11 @@ class Processing:
                 for message in segmenter.feed(record):
                     if message.run == self._recorder.run:  # Earlier runs are being recovered, not repeated.
                         self._deliver(message)
-                self.next_seq = record.seq + 1
+                self.next_seq, self._progressed_s = record.seq + 1, time.monotonic()
             segmenter.cut()
+        except Exception:
+            self._has_failed = True
+            log.exception("Processing has failed.")
         finally:
             self._segments.put(None)
 
@@ -105,11 +114,11 @@ class Processing:
             self._recorder.sync(segment.checkpoint.next_seq)  # A segment must never be ahead of the journal.
             try:
                 self._keep(segment)
-            except OSError as error:
+            except Exception as error:  # The journal can rebuild a segment, so none is worth a crash.
                 if not self.error:
                     log.error("Results cannot be stored (%s). Summaries go to the reserve.", describe(error))
                 self.error = describe(error)
-                with suppress(OSError):
+                with suppress(Exception):
                     self._store.reserve_segment(segment.essentials())
             else:
                 self.error = ""

@@ -6,44 +6,59 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from photic.daemon.config import Retention
+from photic.formats.segment import SegmentFile
 from photic.formats.store import Store
 
 log = logging.getLogger(__name__)
 
 
 def _count_expired(paths: Sequence[Path], keep_days: int | None) -> int:
-    """How many of the first files lie before today and the `keep_days` before it.
+    """How many of the first files lie before the newest date and the `keep_days` before it.
 
-    Only days with data count, in journal order. So a clock that jumps years ahead adds one day,
-    and deletes no more than the passing of one day would.
+    Only distinct dates with data count, from the newest file back. So a clock that leaps, or
+    that starts in 1970 at every boot, adds one day.
     """
-    if keep_days is None:
-        return 0
-    days = [
-        len(list(files)) for _, files in itertools.groupby(paths, lambda path: path.name.split("_")[2][:8])
-    ]
-    return sum(days[: -keep_days - 1])
+    dates = set()
+    for count in range(len(paths), 0, -1) if keep_days else ():
+        dates.add(paths[count - 1].name.rpartition("_")[2][:8])
+        if keep_days and len(dates) > keep_days + 1:
+            return count
+    return 0
 
 
-def apply_retention(store: Store, rules: Retention) -> list[Path]:
-    """Returns what was deleted. A journal file stays until complete segments hold all its results."""
-    journal, segments = store.journal_files(), [s for s in store.segments() if s.image is None]
-    expired_segments = segments[: _count_expired([s.path for s in segments], rules.results_days)]
+def _expired_journal(store: Store, segments: Sequence[SegmentFile], keep_days: int | None) -> list[Path]:
+    """A file stays until complete segments hold all its results."""
     covered: list[list[int]] = []
     for segment in segments:
         if segment.is_complete and covered and segment.first_seq <= covered[-1][1]:
             covered[-1][1] = max(covered[-1][1], segment.last_seq + 1)
         elif segment.is_complete:
             covered.append([segment.first_seq, segment.last_seq + 1])
-    if rules.results_days and segments:  # Results from before the oldest that is kept are not wanted.
-        covered.append([0, segments[len(expired_segments)].first_seq])
-        covered += [[0, end] for start, end in covered if start <= covered[-1][1] <= end]
-    expired = _count_expired([file.path for file in journal], rules.journal_days)
-    doomed = [segment.path for segment in expired_segments] + [
+    files = store.journal_files()
+    return [
         file.path
-        for file, following in itertools.pairwise(journal[: expired + 1])
+        for file, following in itertools.pairwise(
+            files[: _count_expired([f.path for f in files], keep_days) + 1]
+        )
         if any(start <= file.first_seq and following.first_seq <= end for start, end in covered)
     ]
+
+
+def apply_retention(store: Store, rules: Retention) -> list[Path]:
+    """Returns what was deleted."""
+    segments = [segment for segment in store.segments() if segment.image is None]
+    doomed = _expired_journal(store, segments, rules.journal_days)
+    expired = _count_expired([segment.path for segment in segments], rules.results_days)
+    if expired:
+        # Results that no longer matter need no journal, even where it is their only copy.
+        files = store.journal_files()
+        wanted_seq = segments[expired].first_seq
+        doomed += [old.path for old, new in itertools.pairwise(files) if new.first_seq <= wanted_seq]
+        gone = set(doomed)
+        kept_seq = min((file.first_seq for file in files if file.path not in gone), default=wanted_seq)
+        # The last segment before the journal stays: replay starts from its state.
+        doomed += [segment.path for segment in segments[:expired] if segment.last_seq + 1 < kept_seq]
+    doomed = list(dict.fromkeys(doomed))
     for path in doomed:
         path.unlink(missing_ok=True)
     if doomed:

@@ -24,12 +24,20 @@ class Scheduled(Settings):
 
     @property
     def words(self) -> list[str]:
-        return shlex.split(self.command)
+        lexer = shlex.shlex(self.command, posix=True)
+        lexer.whitespace_split, lexer.commenters, lexer.escape = (
+            True,
+            "",
+            "",
+        )  # Windows paths hold backslashes.
+        return list(lexer)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if (self.every_s is None) == (not self.at_utc):
             raise ValueError("give either every_s or at_utc")
+        if any(at.utcoffset() for at in self.at_utc):
+            raise ValueError("at_utc is in UTC, and takes no offset")
         if not self.words:
             raise ValueError("the command is empty")
         return self
@@ -43,6 +51,13 @@ class Duty(Settings):
 
     def is_on(self, utc_s: float) -> bool:
         return utc_s % self.every_s < self.on_s
+
+    def is_on_daily_at(self, at: time) -> bool:
+        return all(self.is_on(day * _DAY_S + _seconds_of(at)) for day in range(7))
+
+
+def _seconds_of(at: time) -> int:
+    return at.hour * 3600 + at.minute * 60 + at.second
 
 
 class Timetable:
@@ -69,7 +84,7 @@ class Timetable:
         entry = self._entries[index]
         if entry.every_s:
             return monotonic_s - self._due_s[index]
-        since_s = min((utc_s - at.hour * 3600 - at.minute * 60 - at.second) % _DAY_S for at in entry.at_utc)
+        since_s = min((utc_s - _seconds_of(at)) % _DAY_S for at in entry.at_utc)
         served_s = self._served_utc_s[index]
         is_new = utc_s - since_s > served_s or served_s - utc_s > _DAY_S  # The clock may have stepped back.
         return since_s if is_new and since_s < _LATEST_START_S else -1.0

@@ -111,10 +111,13 @@ class Subscription:
         return (missed for topic in worth_asking for missed in self._fetch(topic, ends[topic]))
 
     def _with_missed(self, message: Message) -> Iterator[Message]:
+        if message.position <= self.positions.get(
+            message.topic, (0, 0)
+        ):  # The station has a new data folder.
+            self.positions[message.topic] = (message.run, -1)
         if message.table.schema.stored:
             yield from self._fetch(message.topic, message.position)
-        if message.position > self.positions.get(message.topic, (0, 0)):
-            yield message
+        yield message
 
     def _fetch(self, topic: str, before: Position) -> Iterator[Message]:
         """The stored messages between this topic's last and `before`."""

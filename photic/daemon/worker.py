@@ -130,7 +130,7 @@ class Worker:
         next_tick_s = time.monotonic() + 1
         while not self._stop.is_set():
             if not (self._processing.is_running and self._recorder.is_writing):
-                raise PhoticError("Processing or journalling has ended unexpectedly.")
+                raise PhoticError("Processing or journalling has hung or failed.")
             if self._config.duty is None or self._config.duty.is_on(time.time()):
                 self._wake()
                 self._run_scheduled(timetable)

@@ -48,6 +48,15 @@ def write_atomically(path: Path, content: bytes | memoryview, *, private: bool =
         temporary.write_bytes(content)
 
 
+def overwrite_in_place(path: Path, offset: int, content: bytes) -> None:
+    """Not atomic, but it needs no new space, so it works on a full disk."""
+    with path.open("r+b") as file:
+        file.seek(offset)
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
 def sync_folder(folder: Path) -> None:
     """Make a new name durable. Windows cannot open a folder, and NTFS journals names itself."""
     if sys.platform != "win32":

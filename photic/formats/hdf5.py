@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,7 @@ from photic.formats.table import Schema, Table, coalesce, decode_schema, netcdf_
 
 RESULTS_VERSION = 1
 _CHUNK_BYTES = 1 << 20
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")  # HDF5 text is UTF-8, and ends at a NUL.
 
 
 def write_group(group: h5py.Group, tables: Iterable[Table], *, checksums: bool = False) -> None:
@@ -34,7 +36,10 @@ def write_group(group: h5py.Group, tables: Iterable[Table], *, checksums: bool =
 
 
 def _storable(values: np.ndarray) -> np.ndarray:
-    return values.astype(h5py.string_dtype()) if values.dtype.kind == "U" else values
+    if values.dtype.kind != "U":
+        return values
+    texts = [_UNSTORABLE.sub("\ufffd", text) for text in values.ravel().tolist()]
+    return np.array(texts, h5py.string_dtype()).reshape(values.shape)
 
 
 def _create_datasets(

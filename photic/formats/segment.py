@@ -123,6 +123,9 @@ class SegmentFile:
     first_seq: int
     last_seq: int
     run: int
+    earliest: str
+    latest: str
+    """The `utc_stamp`s between which all its rows' times lie."""
     is_complete: bool
     image: bytes | None = None
     """The content, if `path` is the reserve that holds it."""

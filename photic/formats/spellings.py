@@ -12,7 +12,10 @@ MISSING_WORDS = ("", "na", "n/a", "#n/a", "n.a.", "nan", "null", "none", "-", "-
 _NUMERIC = re.compile(r"[+\-−]?(\d[\d.,'’\u00a0\u202f]*|[.,]\d+)([eE][+\-]?\d+)?|[+-]?(?i:nan|inf)")
 _SPACED_THOUSANDS = r"^[+-]?\d{1,3}([ '’\u00a0\u202f]\d{3})+([.,]\d+)?$"
 _DAY_AND_MONTH = r"^(\d{1,2})([./-])(\d{1,2})[./-]\d{2,4}\b"
-_ZONED = r"(?i)\d:\d\d.*(z|utc|gmt|[+-]\d\d(:?\d\d)?)$"
+_ZONED = r"(?i)\d:\d\d(:\d\d)?([.,]\d+)?\s*([ap]m)?\s*(z|utc|gmt|[+-]\d\d(:?\d\d)?)(\s+\d{4})?$"
+_NAMED_ZONE = r"\d:\d\d[\d:.]*\s*([AP]M\s+)?[A-Z]{3,5}\b"
+UNSETTLED = "?"
+"""In place of a decimal mark: either mark could be grouping thousands."""
 
 
 class BadCell(ValueError):
@@ -44,15 +47,16 @@ def _is_surely_decimal(cells: pl.Series, mark: str) -> pl.Series:
 def decimal_mark(cells: pl.Series, separator: str) -> str | None:
     """The mark that a sample of cells uses, or None if it uses both or does not show."""
     used = [mark for mark in ".," if _is_surely_decimal(cells, mark).any()]
-    if not used and separator == ";" and not cells.str.contains(r"^[+-]?\d+\.\d+$").any():
-        return ","  # Spreadsheets separate with semicolons because the comma is taken.
+    if not used and separator == ";":
+        # Spreadsheets separate with semicolons because the comma is taken.
+        return UNSETTLED if _could_be_thousands(cells, ".").any() else ","
     return used[0] if len(used) == 1 else None
 
 
 def parse_numbers(cells: pl.Series, mark: str | None) -> np.ndarray:
     plain = cells.cast(pl.Float64, strict=False)
     needs_care = plain.is_null() & (cells != "")
-    if mark == ",":
+    if mark in (",", UNSETTLED):
         needs_care |= _could_be_thousands(cells, ".")
     values = plain.to_numpy(writable=True)
     if len(places := needs_care.arg_true()):
@@ -71,6 +75,8 @@ def _parse_spelt_numbers(cells: pl.Series, mark: str | None) -> np.ndarray:
         .otherwise(cell)
     )
     cells = frame["cell"]
+    if mark == UNSETTLED and len(unclear := _could_be_thousands(cells, ".,").arg_true()):
+        raise BadCell(unclear[0], "could be a decimal or thousands. Save it with commas between the cells.")
     if mark is None and len(unclear := _could_be_thousands(cells, ",").arg_true()):
         raise BadCell(unclear[0], "could hold a decimal comma or a thousands comma. Use a decimal point.")
     dots_group = _could_be_thousands(cells, ".") & (mark == ",")
@@ -109,11 +115,17 @@ def parse_times(cells: pl.Series, timezone: str | None) -> tuple[np.ndarray, boo
     """Nanoseconds since 1970 (`NO_TIME` where missing), and whether they are UTC."""
     import pandas as pd
 
-    cells = cells.str.strip_chars()
+    # dateutil would read GMT+2 as POSIX does, with the opposite sign.
+    cells = cells.str.strip_chars().str.replace(r"(?i)(?:gmt|utc)\s*([+-])(\d)(:\d\d)?$", "${1}0${2}${3}")
+    cells = cells.str.replace(r"(?i)(?:gmt|utc)\s*([+-])", "${1}")
     is_missing = cells.str.to_lowercase().is_in(MISSING_WORDS)
     is_zoned = cells.str.contains(_ZONED)
     if len(partial := (~is_missing & ~cells.str.contains(r"^\d{8}|\d+\D+\d+\D+\d|[A-Za-z]{3}")).arg_true()):
         raise BadCell(partial[0], "is not a whole date. Write dates as 2024-12-31.")
+    if len(named := (cells.str.contains(_NAMED_ZONE) & ~is_zoned).arg_true()):
+        raise BadCell(
+            named[0], "abbreviates its time zone, which is ambiguous. Write an offset, as in +02:00."
+        )
     if is_zoned.any() and not timezone and len(bare := (~is_zoned & ~is_missing).arg_true()):
         raise BadCell(bare[0], "has no time zone, though other rows do. Add it, or give --timezone.")
     texts = pd.Series(cells.to_numpy()).mask(is_missing.to_numpy())

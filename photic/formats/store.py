@@ -12,14 +12,17 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from photic.formats.atomic import TEMPORARY_SUFFIX, write_atomically
+import numpy as np
+
+from photic.formats.atomic import TEMPORARY_SUFFIX, overwrite_in_place, write_atomically
 from photic.formats.journal import MARKER, encode_record, read_records
 from photic.formats.record import STATION, Record
 from photic.formats.segment import Segment, SegmentFile, encode_segment
+from photic.formats.table import NO_TIME
 
 # Names begin with the sequence number, since UTC can repeat.
 _JOURNAL_NAME = re.compile(r"(\d{14})_run(\d+)_\w+\.journal")
-_SEGMENT_NAME = re.compile(r"(\d{14})-(\d{14})_run(\d+)_\w+(\.essentials)?\.h5")
+_SEGMENT_NAME = re.compile(r"(\d{14})-(\d{14})_run(\d+)_(\w{16})_(\w{16})(\.essentials)?\.h5")
 
 
 class JournalFile(NamedTuple):
@@ -28,8 +31,9 @@ class JournalFile(NamedTuple):
     path: Path
 
 
-def _stamp(run: int, utc_ns: int) -> str:
-    return f"run{run}_{datetime.fromtimestamp(max(0, utc_ns) // 10**9, UTC):%Y%m%dT%H%M%SZ}"
+def utc_stamp(utc_ns: int) -> str:
+    """To the second, and in the order of time."""
+    return f"{datetime.fromtimestamp(max(0, int(utc_ns)) // 10**9, UTC):%Y%m%dT%H%M%SZ}"
 
 
 def _matches(folder: Path, pattern: re.Pattern[str]) -> list[re.Match[str]]:
@@ -66,7 +70,7 @@ class Store:
         return copy.relative_to(self.folder).as_posix()
 
     def journal_path(self, first: Record) -> Path:
-        return self.journal / f"{first.seq:014d}_{_stamp(first.run, first.utc_ns)}.journal"
+        return self.journal / f"{first.seq:014d}_run{first.run}_{utc_stamp(first.utc_ns)}.journal"
 
     def journal_files(self, folder: Path | None = None) -> list[JournalFile]:
         folder = folder or self.journal
@@ -143,7 +147,7 @@ class Store:
         """Keep a segment in the reserve. Raises `OSError` once that is used up too."""
         used_bytes = sum(len(encode_record(record)) for record in self._reserved())
         record = Record(STATION, _segment_name(segment), zlib.compress(encode_segment(segment)))
-        self._overwrite_reserve(used_bytes, encode_record(record))
+        overwrite_in_place(self._reserve, used_bytes, encode_record(record))
 
     def empty_reserve(self) -> None:
         """Move what the reserve holds into `results`."""
@@ -151,21 +155,17 @@ class Store:
             for record in records:
                 if _SEGMENT_NAME.fullmatch(record.kind):
                     write_atomically(self.results / record.kind, zlib.decompress(record.payload))
-            self._overwrite_reserve(0, bytes(self._reserve.stat().st_size))
-
-    def _overwrite_reserve(self, offset: int, content: bytes) -> None:
-        with self._reserve.open("r+b") as file:
-            file.seek(offset)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+            overwrite_in_place(self._reserve, 0, bytes(self._reserve.stat().st_size))
 
 
 def _segment_name(segment: Segment) -> str:
     end = segment.checkpoint
+    times_ns = np.concatenate([[end.utc_ns], *(part.table["time"] for part in segment.parts)])
+    times_ns = times_ns[times_ns != NO_TIME]
+    span = f"{utc_stamp(times_ns.min())}_{utc_stamp(times_ns.max())}"
     suffix = ".h5" if segment.is_complete else ".essentials.h5"
-    return f"{segment.first_seq:014d}-{end.next_seq - 1:014d}_{_stamp(end.run, end.utc_ns)}{suffix}"
+    return f"{segment.first_seq:014d}-{end.next_seq - 1:014d}_run{end.run}_{span}{suffix}"
 
 
 def _segment_file(path: Path, name: re.Match[str], image: bytes | None = None) -> SegmentFile:
-    return SegmentFile(path, int(name[1]), int(name[2]), int(name[3]), not name[4], image)
+    return SegmentFile(path, int(name[1]), int(name[2]), int(name[3]), name[4], name[5], not name[6], image)

@@ -112,7 +112,17 @@ def _find_first_full_row(rows: list[list[str]], filled: list[int]) -> int:
         has_numbers_after = any(looks_numeric(cell) for row in rows[below + 1 : below + 4] for cell in row)
         if (is_set_off or is_wider) and is_all_names and has_numbers_after:
             return below
-    return (full or filled)[0]
+    top = (full or filled)[0]
+    above = rows[top - 1] if top - 1 in filled else []
+    if len(above) > 1 and not any(map(looks_numeric, above)) and _looks_like_data(rows[top]):
+        return top - 1  # Its rows are too long, which the reader then reports.
+    return top
+
+
+def _looks_like_data(row: list[str]) -> bool:
+    """A name and then numbers that are no wavelengths."""
+    numbers = [cell for cell in row[1:] if looks_numeric(cell)]
+    return not looks_numeric(row[0]) and any(not re.match(r"\d{3}", cell) for cell in numbers)
 
 
 def _is_units_row(row: list[str], next_row: list[str]) -> bool:
@@ -120,4 +130,6 @@ def _is_units_row(row: list[str], next_row: list[str]) -> bool:
     above_numbers = [cell for cell, below in zip(row, next_row, strict=False) if looks_numeric(below)]
     filled = [cell for cell in above_numbers if cell.lower() not in MISSING_WORDS]
     units = [cell for cell in filled if _UNIT.fullmatch(cell)]
+    if not row[0] and set(above_numbers) == {"-"}:
+        return True
     return 2 * len(units) > len(filled) and not any(looks_numeric(cell) for cell in row)

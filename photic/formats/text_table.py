@@ -15,6 +15,7 @@ from photic.formats.table_layout import find_layout, name_key
 from photic.formats.text import read_text
 
 _LINE = "\0line"
+_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 
 
 def read_table(
@@ -51,11 +52,13 @@ def parse_table(
         raise PhoticError(f"{source}: a cell has an unmatched quotation mark. Mend or remove it.") from error
     cells = cells.select(pl.all().str.strip_chars().fill_null(""))
     cells = cells.with_row_index(_LINE, first_line + layout.body_line)
-    is_blank = pl.all_horizontal(pl.col(keys[1:]) == "") & pl.col("0").str.contains("^(#.*|\x1a?)$")
+    is_blank = pl.all_horizontal(pl.col(keys[1:]) == "") & pl.col("0").str.contains("^(#.*|```|\x1a?)$")
     repeats_header = pl.all_horizontal(
         pl.col(k) == name for k, name in zip(keys, layout.names[:4], strict=False)
     )
     cells = cells.filter(~is_blank & ~(repeats_header & layout.has_header))
+    while len(cells) > 1 and _SUMMARY.fullmatch(cells["0"][-1]):
+        cells = cells.head(-1)
     if len(too_long := cells.filter(pl.col(keys[-1]) != "")):
         raise PhoticError(
             f"{source}, line {too_long[_LINE][0]}: more cells than the {width} columns. "

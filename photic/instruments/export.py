@@ -9,7 +9,14 @@ from photic.formats.output import Writer, write_tables
 from photic.formats.store import Store
 from photic.formats.table import Table, conform, unify
 from photic.instruments.kinds import load_kind
-from photic.instruments.results import last_checkpoint, locate, read_results, read_schemas, with_provenance
+from photic.instruments.results import (
+    Span,
+    last_checkpoint,
+    locate,
+    read_results,
+    read_schemas,
+    with_provenance,
+)
 from photic.progress import Progress, no_progress
 
 
@@ -32,7 +39,10 @@ def export(
     store, stream = locate(data, topic)
 
     def tables() -> Iterator[Table]:
-        known = [with_provenance(schema) for schema in read_schemas(store, stream)]
+        known = [
+            with_provenance(schema)
+            for schema in read_schemas(store, stream, Span.parse(start, end, timezone))
+        ]
         schema = unify(known) if known else None
         for table in read_results(data, topic, start=start, end=end, timezone=timezone, progress=progress):
             if schema is None or all(table.schema.json != other.json for other in known):

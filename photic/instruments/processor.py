@@ -45,9 +45,11 @@ class Processor:
         self._pipeline: Pipeline[Any] | None = None
         self._settings: PipelineSettings | None = None
         self._last_failure = ""
-        if checkpoint.pipeline_state:
+        if checkpoint.settings:
             try:
-                self._configure(checkpoint.settings).restore(unpack_state(checkpoint.pipeline_state))
+                pipeline = self._configure(checkpoint.settings)
+                if checkpoint.pipeline_state:
+                    pipeline.restore(unpack_state(checkpoint.pipeline_state))
             except Exception as error:  # A station must still start, with its next settings.
                 log.warning("%s: the stored state is unusable: %s", store.name, describe(error))
                 self._pipeline = self._settings = None
@@ -59,7 +61,11 @@ class Processor:
             self._configure(self._settings_payload)
 
     def checkpoint(self) -> Checkpoint:
-        state = pack_state(self._pipeline.state()) if self._pipeline and self._settings else b""
+        try:
+            state = pack_state(self._pipeline.state()) if self._pipeline and self._settings else b""
+        except Exception:  # Replay would meet the same fault, and so fail every later start.
+            log.exception("%s: the pipeline's state cannot be stored.", self._store.name)
+            state = b""
         return Checkpoint(
             self.next_seq,
             self._run,

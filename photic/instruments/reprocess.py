@@ -161,7 +161,7 @@ def _plan(source: Store, target: Path, changes: Mapping[str, Any]) -> list[_Stre
     first_seqs = [file.first_seq for file in files]
     bytes_before = list(itertools.accumulate((file.path.stat().st_size for file in files), initial=0))
     segments = [segment for segment in source.segments() if files and segment.first_seq >= first_seqs[0]]
-    starts: list[tuple[int, list[SegmentFile]]] = [(0, [])]
+    starts = [_first_start(source, first_seqs)]
     last_index = last_bytes = 0
     for index, segment in enumerate(segments):
         passed_bytes = bytes_before[bisect.bisect_right(first_seqs, segment.first_seq) - 1]
@@ -177,11 +177,20 @@ def _plan(source: Store, target: Path, changes: Mapping[str, Any]) -> list[_Stre
     return stretches
 
 
+def _first_start(source: Store, journal_seqs: list[int]) -> tuple[int, list[SegmentFile]]:
+    """If the journal's beginning is gone, begin at the first stored state that it still follows."""
+    if journal_seqs and journal_seqs[0] > 0:
+        for segment in source.segments():
+            if segment.last_seq + 1 >= journal_seqs[0] > segment.first_seq:
+                return segment.last_seq + 1, [segment, segment]
+    return 0, []
+
+
 def _join(plan: list[_Stretch], receipts: Iterator[_Receipt], progress: Progress) -> int:
     state, records = Checkpoint(), 0
     for done, stretch in enumerate(plan):
         receipt = next(receipts)
-        if receipt.first != state:
+        if done and receipt.first != state:
             progress(done, len(plan))
             receipt = stretch.run(state)
         state, records = receipt.last, records + receipt.records

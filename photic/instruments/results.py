@@ -6,7 +6,8 @@ import bisect
 import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -15,7 +16,7 @@ import numpy as np
 from photic.errors import NewerFormatError, PhoticError, UsageError
 from photic.formats.message import Message, Position
 from photic.formats.segment import Checkpoint, Segment, SegmentFile, StoredRows
-from photic.formats.store import Store
+from photic.formats.store import Store, utc_stamp
 from photic.formats.table import Column, Schema, Table, concatenate
 from photic.instruments.processor import Processor, Segmenter
 from photic.progress import Progress, no_progress
@@ -30,6 +31,32 @@ _PROVENANCE = (
     Column("run", "u4", description="the instrument's count of starts"),
     Column("simulated", "u1", description="1 if the data came from a simulator"),
 )
+
+
+@dataclass(frozen=True)
+class Span:
+    start_ns: int = -sys.maxsize
+    end_ns: int = sys.maxsize
+
+    @classmethod
+    def parse(cls, start: str | None, end: str | None, timezone: str | None) -> Span:
+        if not (start or end):
+            return cls()
+        from photic.formats.spellings import parse_time
+
+        given = {"start_ns": start, "end_ns": end}
+        return cls(**{name: parse_time(text, timezone or "UTC") for name, text in given.items() if text})
+
+    @cached_property
+    def _stamps(self) -> tuple[str, str]:
+        return utc_stamp(self.start_ns), utc_stamp(self.end_ns)
+
+    def meets(self, segment: SegmentFile) -> bool:
+        """Judged by its name, so that a day of a long archive costs a day's reading."""
+        return segment.latest >= self._stamps[0] and segment.earliest <= self._stamps[1]
+
+
+ALL_TIME = Span()
 
 
 def find_stores(data: Path | str) -> dict[str, Store]:
@@ -131,13 +158,26 @@ def _walk(
     yield from replayed(sys.maxsize)
 
 
-def read_schemas(store: Store, stream: str | None = None) -> list[Schema]:
-    schemas = _walk(store, stream, lambda file: file.schemas(stream), lambda part: part.table.schema)
+def read_schemas(store: Store, stream: str | None = None, span: Span = ALL_TIME) -> list[Schema]:
+    schemas = _walk(
+        store,
+        stream,
+        lambda file: file.schemas(stream) if span.meets(file) else [],
+        lambda part: part.table.schema,
+    )
     return list({schema.json: schema for schema in schemas}.values())
 
 
-def read_parts(store: Store, stream: str, progress: Progress = no_progress) -> Iterator[StoredRows]:
-    return _walk(store, stream, lambda file: file.parts(stream), lambda part: part, progress=progress)
+def read_parts(
+    store: Store, stream: str, progress: Progress = no_progress, span: Span = ALL_TIME
+) -> Iterator[StoredRows]:
+    return _walk(
+        store,
+        stream,
+        lambda file: file.parts(stream) if span.meets(file) else [],
+        lambda part: part,
+        progress=progress,
+    )
 
 
 def read_messages(store: Store, stream: str, after: Position) -> Iterator[Message]:
@@ -174,24 +214,22 @@ def read_results(
     UTC unless they or `timezone` name a zone; `end` is excluded.
     """
     store, stream = locate(data, topic)
-    start_ns, end_ns = _parse_time(start, timezone, -sys.maxsize), _parse_time(end, timezone, sys.maxsize)
-    has_rows = False
-    for part in read_parts(store, stream, progress):
-        has_rows = True
+    span, has_rows = Span.parse(start, end, timezone), False
+    for part in read_parts(store, stream, progress, span):
         rows = len(part.table)
         added = {"run": np.full(rows, part.run), "simulated": np.full(rows, part.simulated)}
         table = Table(with_provenance(part.table.schema), {**added, **part.table.arrays})
-        yield table.take((table["time"] >= start_ns) & (table["time"] < end_ns)) if start or end else table
+        if span != ALL_TIME:
+            table = table.take((table["time"] >= span.start_ns) & (table["time"] < span.end_ns))
+        if len(table):
+            has_rows = True
+            yield table
+    if not has_rows and span != ALL_TIME and topic in list_topics(data):
+        raise PhoticError(
+            f"{data} holds no rows of '{topic}' from {start or 'its start'} to {end or 'its end'}."
+        )
     if not has_rows:
         raise unknown_topic(data, topic)
-
-
-def _parse_time(text: str | None, timezone: str | None, default_ns: int) -> int:
-    if not text:
-        return default_ns
-    from photic.formats.spellings import parse_time
-
-    return parse_time(text, timezone or "UTC")
 
 
 def open_results(

@@ -1,5 +1,6 @@
 import email
 import email.policy
+import itertools
 import json
 import math
 import signal
@@ -8,7 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from photic.daemon.alerts.rules import Rule
+from photic.daemon.alerts.health import health_alerts
+from photic.daemon.alerts.rules import Health, Rule
 from photic.daemon.alerts.watch import Watch
 from photic.formats.table import Axis, Column, Schema, Table
 from photic.simulators.serving import TcpServer
@@ -67,6 +69,46 @@ def test_neither_a_lower_bound_nor_missing_data_clears_an_alert():
     assert levels(watch, [1]) == [None] and not watch.has_no_data
 
 
+@pytest.mark.parametrize("is_silent", [False, True])
+def test_time_without_data_is_no_evidence(is_silent):
+    watch = watch_of(above=10, persist_s=300, average_s=60)
+    assert levels(watch, [20] * 400)[-1] == "alert"
+    for _ in range(2):
+        watch.wait(400) if is_silent else levels(watch, [math.nan] * 400)
+        assert levels(watch, [0]) == ["alert"]
+
+
+def test_lower_bounds_that_settle_nothing_are_an_alert_of_their_own():
+    watch = watch_of(above=10, persist_s=3)
+    levels(watch, [5] * 6, is_bound=True)
+    assert [alert.name for alert in watch.alerts()] == ["n.beyond_range"]
+
+
+def test_renaming_a_level_does_not_clear_it_and_another_column_starts_afresh():
+    old = watch_of(above=10)
+    levels(old, [500])
+    assert Watch(old.rule.model_copy(update={"element": "a"}), old.state).level is None
+    assert Watch(old.rule.model_copy(update={"above": {"red": 100}}), old.state).level[1] == "red"
+
+
+@pytest.mark.parametrize(
+    ("cycle", "is_losing", "expected"),
+    [
+        (["connecting", *["reconnecting"] * 20, *["resting"] * 100], False, ["a.silence"]),
+        (["reconnecting"] * 3 + ["running"], False, ["a.silence"]),
+        (["running"], True, ["a.losses"]),
+        (["connecting", *["running"] * 20, *["resting"] * 20], False, []),
+    ],
+)
+def test_trouble_outlasts_rests_and_moments_of_health(cycle, is_losing, expected):
+    troubles, seen = {}, []
+    for second, state in enumerate(itertools.islice(itertools.cycle(cycle), 8000)):
+        own = {"state": state, "detail": "", "simulated": False, "losses": {"error": second * is_losing}}
+        status = {"instruments": {"a": own}, "free_bytes": 1e12, "simulated": False}
+        seen.append([alert.name for alert in health_alerts(troubles, status, Health(), 1, False)])
+    assert seen[1000:] == [expected] * 7000
+
+
 def test_cells_are_particles_times_the_sites_conversion():
     assert levels(watch_of(above=1000, units="cells/mL", cells_per_particle=50), [19, 20]) == [None, "alert"]
 
@@ -85,6 +127,7 @@ def test_growth_needs_its_factor_within_its_time_and_above_its_floor():
 class Hook(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        assert self.path == "/hook?sig=hunter2"
         self.server.attempts += 1
         self.server.titles += [body["title"]] * self.server.is_up
         self.send_response(200 if self.server.is_up else 500)
@@ -103,7 +146,7 @@ class Hook(BaseHTTPRequestHandler):
 def hook():
     with ThreadingHTTPServer(("127.0.0.1", 0), Hook) as server:
         server.titles, server.is_up, server.attempts, server.pings = [], True, 0, 0
-        server.url = f"http://127.0.0.1:{server.server_port}/hunter2"
+        server.url = f"http://127.0.0.1:{server.server_port}/hook?sig=hunter2"
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         yield server
         server.shutdown()

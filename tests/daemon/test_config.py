@@ -29,6 +29,15 @@ COUNTER = '[instruments.counter]\naddress = "x"\n'
         (COUNTER + 'gain_file = "station.toml"\n', "holds no number"),
         (COUNTER + 'schedule = [{command = "smaple", every_s = 5}]\n', "'smaple' is not a command"),
         (COUNTER + 'schedule = [{command = "sample x"}]\n', "either every_s or at_utc"),
+        (COUNTER + 'schedule = [{command = "sample x", at_utc = ["06:00+02:00"]}]\n', "takes no offset"),
+        (
+            COUNTER + 'schedule = [{command = "sample x", at_utc = ["07:00"]}]\n'
+            "duty = {on_s = 600, every_s = 7200}\n",
+            "resting at 07:00",
+        ),
+        (COUNTER + "[retention]\nresults_days = 3\n", "set journal_days too"),
+        (COUNTER + '[health]\nskip = ["nonsense"]\n', "health.skip names 'nonsense'"),
+        (COUNTER + '[[alerts]]\npreset = "high"\nname = "disk"\n', "another alert is named"),
         (COUNTER + '[[alerts]]\npreset = "low"\n', "They offer: high"),
         (COUNTER + '[[alerts]]\ntopic = "counter.readings"\ncolumn = "x"\nabove = 1\n', "has no 'x'"),
         (COUNTER + '[[alerts]]\ntopic = "counter.readings"\ncolumn = "note"\nabove = 1\n', "not a number"),
@@ -73,6 +82,10 @@ def test_init_never_overwrites_and_service_quotes_its_paths(tmp_path, photic):
     unit = (tmp_path / "p.service").read_text()
     assert f'photic run "{tmp_path}/100%% a$$b.toml"\n' in unit
     assert {"Type=notify", "Restart=always", "WatchdogSec=120", "StartLimitIntervalSec=0"} < set(unit.split())
+
+
+def test_a_scheduled_command_keeps_its_backslashes():
+    assert Scheduled(command=r"model C:\new.h5 'a #1'", every_s=1).words == ["model", r"C:\new.h5", "a #1"]
 
 
 def test_a_timetable_takes_turns_and_makes_up_no_missed_ones():

@@ -130,6 +130,13 @@ def test_a_stalled_subscriber_costs_nothing_and_then_gets_all_that_it_missed(tmp
     assert (np.diff(stored(station.data, "counter.readings")["number"]) == 1).all()
 
 
+def test_a_subscriber_follows_a_station_onto_a_new_data_folder(tmp_path, counter):
+    with running_station(tmp_path, counter) as station:
+        messages = library.subscribe("counter.readings", station.config, after={"counter.readings": (9, 0)})
+        with messages:
+            assert messages.receive(60).position == (1, 0)
+
+
 def test_a_device_comes_back_after_each_fault_and_the_other_loses_nothing(tmp_path, make_meter):
     faulty, steady = make_meter(), make_meter()
     instruments = {

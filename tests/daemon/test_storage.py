@@ -188,6 +188,43 @@ def test_retention_keeps_recent_days_even_after_the_clock_leaps_and_never_takes_
     assert numbers_in(tmp_path) == [0, 1, 2, 3, 4]
     apply_retention(store, Retention(journal_days=1, results_days=2))
     assert numbers_in(tmp_path) == [2, 3, 4]
+    assert len(store.journal_files()) == 2
+
+
+def test_boots_in_1970_are_one_day_to_retention(tmp_path):
+    for number, start_s in enumerate([0, -1_700_000_000] * 4):
+        with run_of(tmp_path, start_s) as run:
+            run.count([number])
+    assert apply_retention(Store(tmp_path / "counter"), Retention(journal_days=1, results_days=1)) == []
+
+
+def test_after_retention_replay_and_reprocessing_go_on_from_the_stored_state(tmp_path):
+    data = tmp_path / "data"
+    for day in range(6):
+        with run_of(data, day * DAY_S) as run:
+            run.count(range(30 * day, 30 * day + 30))
+    apply_retention(Store(data / "counter"), Retention(journal_days=2, results_days=2))
+    library.reprocess(data, tmp_path / "new")
+    for folder in (data, tmp_path / "new"):
+        rows = stored(folder, "counter.readings")
+        assert (rows["total"] == rows["number"] + 1).all() and losses_in(folder) == []
+    assert numbers_in(tmp_path / "new") == list(range(90, 180))
+
+
+def test_text_that_hdf5_cannot_hold_stops_nothing(tmp_path):
+    with run_of(tmp_path) as run:
+        run.recorder.append("meter", "connected", {"identity": "a\0b"})
+    assert len(Store(tmp_path / "counter").segments()) == 1
+    assert "a\ufffdb" in stored(tmp_path, "counter.events")["detail"]
+
+
+def test_a_hung_pipeline_is_noticed(tmp_path, monkeypatch):
+    released = threading.Event()
+    with run_of(tmp_path, publish=lambda message: released.wait()) as run, monkeypatch.context() as patch:
+        assert run.processing.is_running
+        patch.setattr(processing, "HUNG_S", 0.2)
+        wait_until(lambda: not run.processing.is_running)
+        released.set()
 
 
 def test_export_selects_by_time_and_lists_topics(two_runs, photic, tmp_path):

@@ -23,6 +23,7 @@ SAVED = {
     "units": "id,date,a_440,a_550.5\n,,1/m,1/m\nA,2024-02-13,1.5,1234.5\nB,2024-02-01,,-0.25\n",
     "padded": " id , date , a_440 , a_550.5 ,\n"
     '"A", 2024-02-13 , 1.5 , 1234.5 ,\n"B", 2024-02-01 , , -0.25 ,\n',
+    "summed": "id,date,a_440,a_550.5\nA,2024-02-13,1.5,1234.5\nB,2024-02-01,,-0.25\nTotal,,1.5,1234.25\n",
     "joined": "id,date,a_440,a_550.5\nA,2024-02-13,1.5,1234.5\nid,date,a_440,a_550.5\nB,2024-02-01,,-0.25\n",
     "reordered": ",a_550.5,id,a_440,date\n0,1234.5,A,1.5,2024/02/13\n1,-0.25,B,,2024/02/01\n",
 }
@@ -54,6 +55,9 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, form):
         ("x,d\n1,2024-10-27 02:30\n", lambda t: t.times("d", timezone="Europe/Paris"), "clocks change"),
         ("x,d\n1,2024-01-01T01:00Z\n2,2024-01-01T02:00\n", lambda t: t.times("d"), "has no time zone"),
         ("x,n\n1,caf\ufffd\n", lambda t: t.text("n"), "not UTF-8"),
+        ("x;y\n1.250;12.345\n", lambda t: t.numbers("x"), "a decimal or thousands"),
+        ("id,chl\nS1,1,5\nS2,2,5\n", lambda t: t, "line 2: more cells"),
+        ("x,d\n1,2024-01-02 10:00 CST\n", lambda t: t.times("d"), "abbreviates its time zone"),
         ("\n\n", lambda t: t, "holds no table"),
     ],
 )
@@ -70,6 +74,15 @@ def test_zones_are_honoured():
         "2024-07-01T07",
     ]
     assert is_utc and times_ns[2] == NO_TIME
+
+
+@pytest.mark.parametrize(
+    "spelt",
+    ["2024-01-22 11:00 GMT+02:00", "01/22/2024 04:00 GMT-0500", "2024-01-22 11:00 UTC+2", "10:00 2024-01-22"],
+)
+def test_offsets_keep_their_sign(spelt):
+    times_ns, _ = parse_table(f"x,t\n1,{spelt}\n", "t.csv").times("t", timezone="Europe/Paris")
+    assert times_ns.view("M8[ns]")[0] == np.datetime64("2024-01-22T09:00")
 
 
 def test_a_table_of_bare_numbers_has_no_header():

@@ -2,11 +2,8 @@
 
 import hashlib
 import logging
-import re
 import threading
-import urllib.request
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -37,12 +34,31 @@ class Address:
         self.key = hashlib.sha256(url.encode()).hexdigest()[:16]
         self.name = f"address {number} of notify.urls"
         self._sender: Any = apprise.Apprise()
-        if not self._sender.add(re.sub(r"^http(s?)://", r"json\1://", url)):
+        # Apprise knows some services by their web address. Any other gets a POST to exactly that address.
+        self._webhook = "" if self._sender.add(url) else url
+        if self._webhook and not url.startswith(("http://", "https://")):
             raise PhoticError(f"{self.name} is not a webhook, an e-mail address or another Apprise address.")
 
     def deliver(self, notice: Notice) -> bool:
         kind = "success" if notice.is_clear else "warning"
+        if self._webhook:
+            return _request(
+                "POST", self._webhook, json={"title": notice.title, "message": notice.body, "type": kind}
+            )
         return bool(self._sender.notify(notice.body, notice.title, notify_type=kind, body_format="text"))
+
+
+def _request(method: str, url: str, **options: Any) -> bool:
+    import requests
+
+    try:
+        # A redirected POST would arrive as a GET, without the notice.
+        with requests.request(
+            method, url, timeout=10, allow_redirects=method == "GET", stream=True, **options
+        ) as reply:
+            return reply.status_code < 300
+    except (requests.RequestException, ValueError):
+        return False
 
 
 def addresses_of(notify: Notify) -> list[Address]:
@@ -103,5 +119,4 @@ class Outbox:
 
 def ping(url: str) -> None:
     """Tell an outside monitor that the station lives. Missing this is the monitor's alarm, not ours."""
-    with suppress(Exception), urllib.request.urlopen(url, timeout=10):
-        pass
+    _request("GET", url)

@@ -13,6 +13,9 @@ from photic.instruments.base import Instrument
 from photic.pipelines.base import EVENTS
 from photic.settings import Settings, validate
 
+DISK = "disk"
+_OWN_SUFFIXES = (".silence", ".losses", ".growth", ".no_data", ".beyond_range")
+
 
 class Notify(Settings):
     urls: tuple[SecretStr, ...] = Field((), max_length=32)
@@ -125,16 +128,22 @@ def resolve_rules(
             raise PhoticError(f"{place}: {error}") from error
         rule = validate(Rule, filled, where=place)
         try:
-            if rule.name in rules:
+            if rule.name in (*rules, DISK) or rule.name.endswith(_OWN_SUFFIXES):
                 raise PhoticError(f"another alert is named '{rule.name}'. Set `name`.")
             rules[rule.name] = _check(rule, instruments[rule.instrument], data)
         except PhoticError as error:
             raise PhoticError(f"{place}: {error}") from error
+    known: list[str] = []
     for name, instrument in instruments.items():
         for own_name, table in instrument.health_alerts().items():
             full_name = f"{name}.{own_name}"
+            known += [own_name, full_name]
             if full_name not in rules and not {own_name, full_name} & {*health.skip}:
                 rules[full_name] = Rule(**{"no_data_s": None, **table, "name": full_name, "instrument": name})
+    if unknown := [name for name in health.skip if name not in known]:
+        raise PhoticError(
+            f"{where}: health.skip names '{unknown[0]}', but there are: {', '.join(known[1::2])}."
+        )
     return tuple(rules.values())
 
 

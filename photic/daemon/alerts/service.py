@@ -4,19 +4,21 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 
+from photic.daemon.alerts.alert import Alert
+from photic.daemon.alerts.health import Trouble, health_alerts
 from photic.daemon.alerts.outbox import Notice, Outbox, ping
+from photic.daemon.alerts.rules import DISK
 from photic.daemon.alerts.watch import Watch, WatchState
 from photic.daemon.config import Config
 from photic.daemon.publisher import Publisher
 from photic.errors import UsageError
-from photic.formats.atomic import write_atomically
+from photic.formats.atomic import overwrite_in_place, write_atomically
 from photic.formats.message import Message, decode_message, encode_message
 from photic.formats.table import TIME, Column, Schema, Table
 
@@ -24,27 +26,17 @@ log = logging.getLogger(__name__)
 
 CLEAR = "clear"
 _SAVE_S = 60.0
+_SAVED_BYTES = 64 << 10  # Padded, so that the file has room to change on a full disk.
 _TRANSITIONS = Schema(
     "alerts", (TIME, Column("name", "str"), Column("level", "str"), Column("message", "str")), stored=False
 )
-
-
-class Alert(msgspec.Struct):
-    name: str
-    level: str
-    message: str
-    rank: int = 1
-    simulated: bool = False
-    since: str = ""
-    acknowledged: bool = False
-    unreminded_s: float = 0.0
 
 
 class _Saved(msgspec.Struct):
     version: int = 1
     watches: dict[str, WatchState] = {}
     active: dict[str, Alert] = {}
-    down_s: dict[str, float] = {}
+    troubles: dict[str, Trouble] = {}
     outbox: dict[str, list[Notice]] = {}
 
 
@@ -58,14 +50,15 @@ class Alerts:
         self._unsaved = threading.Event()
         self._is_closed = False
         self._sent = 0
-        self._clock_s = time.monotonic()
+        self._clock_s = self._ticked_s = time.monotonic()
         self._pinged_s = -math.inf
         self._resting: set[str] = set()
         saved = self._load()
-        self._active, self._down_s = saved.active, saved.down_s
+        self._active = saved.active
         self._set_up(config, saved)
         self._saver = threading.Thread(target=self._save_for_ever, name="alerts", daemon=True)
         self._saver.start()
+        self._unsaved.set()
         publisher.listeners.append(self._observe)
 
     def _load(self) -> _Saved:
@@ -80,8 +73,20 @@ class Alerts:
     def _set_up(self, config: Config, saved: _Saved) -> None:
         self._outbox = Outbox(config.station.notify, saved.outbox, self._unsaved.set)
         self._config = config
-        self._watches = [Watch(rule, saved.watches.get(rule.name)) for rule in config.rules]
+        self._watches = [
+            Watch(rule, saved.watches.get(rule.name), config.built[rule.instrument].settings.simulated)
+            for rule in config.rules
+        ]
         self._topics = {rule.topic for rule in config.rules}
+        self._troubles = {name: own for name, own in saved.troubles.items() if name in config.instruments}
+        kept = {
+            watch.rule.name for watch in self._watches if watch.state is saved.watches.get(watch.rule.name)
+        }
+        for alert in list(self._active.values()):
+            if alert.rule and alert.rule not in kept:
+                del self._active[alert.name]
+                alert.message = "Its rule was removed or replaced. This is no all-clear."
+                self._announce(alert, "removed")
 
     def configure(self, config: Config) -> None:
         with self._lock:
@@ -90,7 +95,7 @@ class Alerts:
 
     def _snapshot(self) -> _Saved:
         watches = {watch.rule.name: watch.state for watch in self._watches}
-        return _Saved(1, watches, self._active, self._down_s, self._outbox.waiting())
+        return _Saved(1, watches, self._active, self._troubles, self._outbox.waiting())
 
     def _save_for_ever(self) -> None:
         is_last = False
@@ -99,8 +104,11 @@ class Alerts:
             self._unsaved.clear()
             with self._lock:
                 content, is_last = msgspec.json.encode(self._snapshot()), self._is_closed
-            with suppress(OSError):
-                write_atomically(self._path, content)
+            try:
+                write_atomically(self._path, content.ljust(_SAVED_BYTES))
+            except OSError:
+                with suppress(OSError):
+                    overwrite_in_place(self._path, 0, content.ljust(self._path.stat().st_size))
 
     def close(self) -> None:
         self._outbox.close()
@@ -127,8 +135,6 @@ class Alerts:
         for watch in self._watches:
             if watch.rule.instrument not in self._resting:
                 watch.wait(step_s)
-        for name in self._down_s:
-            self._down_s[name] += step_s
         for alert in self._active.values():
             alert.unreminded_s += step_s
 
@@ -142,17 +148,22 @@ class Alerts:
                         before = watch.level
                         watch.observe(message.table, message.time_ns / 1e9)
                         if watch.level != before:  # At once: the next value may undo it.
-                            self._update(watch.rule.name, next(self._level_alerts(watch), None))
+                            self._update(watch.rule.name, next(watch.alerts()) if watch.level else None)
 
     def tick(self, status: dict[str, Any]) -> None:
         """Once a second: raise and clear what depends on time or on the station's state."""
         with self._lock:
             self._advance()
-            instruments = status["instruments"]
-            self._resting = {name for name, own in instruments.items() if own["state"] == "resting"}
-            down = [name for name, own in instruments.items() if own["state"] not in ("running", "resting")]
-            self._down_s = {name: self._down_s.get(name, 0.0) for name in down}
-            wanted = {alert.name: alert for alert in (*self._rule_alerts(), *self._health_alerts(status))}
+            step_s, self._ticked_s = self._clock_s - self._ticked_s, self._clock_s
+            self._resting = {name for name, own in status["instruments"].items() if own["state"] == "resting"}
+            health = health_alerts(
+                self._troubles, status, self._config.station.health, step_s, DISK in self._active
+            )
+            wanted = {
+                alert.name: alert
+                for alerts in (health, *map(Watch.alerts, self._watches))
+                for alert in alerts
+            }
             for name in {**self._active, **wanted}:
                 self._update(name, wanted.get(name))
             notify = self._config.station.notify
@@ -165,44 +176,6 @@ class Alerts:
             threading.Thread(
                 target=ping, args=(notify.heartbeat_url.get_secret_value(),), daemon=True
             ).start()
-
-    def _is_simulated(self, instrument: str) -> bool:
-        return bool(self._config.built[instrument].settings.simulated)
-
-    def _level_alerts(self, watch: Watch) -> Iterator[Alert]:
-        if level := watch.level:
-            rank, name, threshold = level
-            text = (
-                f"{_describe(watch)}; the level starts {'below' if watch.rule.below else 'at'} {threshold:g}."
-            )
-            yield Alert(watch.rule.name, name, text, rank, self._is_simulated(watch.rule.instrument))
-
-    def _rule_alerts(self) -> Iterator[Alert]:
-        for watch in self._watches:
-            rule, simulated = watch.rule, self._is_simulated(watch.rule.instrument)
-            yield from self._level_alerts(watch)
-            if rule.growth and watch.state.is_growing:
-                text = (
-                    f"{_describe(watch)}: up {rule.growth.factor:g}-fold within {rule.growth.within_s:g} s."
-                )
-                yield Alert(f"{rule.name}.growth", "growing", text, simulated=simulated)
-            if watch.has_no_data:
-                text = f"No {rule.column} from {rule.topic} for {watch.state.quiet_s:.0f} s."
-                yield Alert(f"{rule.name}.no_data", "no data", text, simulated=simulated)
-
-    def _health_alerts(self, status: dict[str, Any]) -> Iterator[Alert]:
-        health = self._config.station.health
-        for name, down_s in self._down_s.items():
-            if down_s > health.silence_s:
-                own = status["instruments"][name]
-                text = f"{name} has been {own['state']} for {down_s:.0f} s. {own['detail']}"
-                yield Alert(f"{name}.silence", "silent", text, simulated=own["simulated"])
-        errors = [own["disk_error"] for own in status["instruments"].values() if own.get("disk_error")]
-        free_gb = status["free_bytes"] / 1e9
-        if errors:
-            yield Alert("disk", "failing", f"Data is not being stored: {errors[0]}.", 2, status["simulated"])
-        elif free_gb < health.low_disk_gb * (1.1 if "disk" in self._active else 1):
-            yield Alert("disk", "low", f"Only {free_gb:.2f} GB of the disk is free.", 1, status["simulated"])
 
     def _update(self, name: str, new: Alert | None) -> None:
         old = self._active.get(name)
@@ -238,11 +211,3 @@ class Alerts:
         message = Message("station.alerts", self._publisher.run, self._sent, now_ns, alert.simulated, table)
         self._publisher.publish(encode_message(message), message.position)
         self._sent += 1
-
-
-def _describe(watch: Watch) -> str:
-    rule, state = watch.rule, watch.state
-    quantity = rule.column if rule.element is None else f"{rule.column} of {rule.element}"
-    units = "" if rule.units == "1" else rule.units
-    amount = f"{'at least ' * state.is_lower_bound}{float(f'{state.value or 0:.3g}'):g} {units}"
-    return f"In {rule.topic}, {quantity} {'was last' if watch.has_no_data else 'is'} {amount.rstrip()}"
