@@ -114,7 +114,7 @@ def correct_scattering(
         true_reference = 0.0
         if method >= _ROETTGERS_FLAT:
             true_reference = np.sign(a_reference) * 0.212 * abs(a_reference) ** 1.135
-        b_reference = c_factor * _at(attenuated, reference) - a_reference
+        b_reference = float(c_factor) * _at(attenuated, reference) - a_reference
         # Every method is a - slope * (c_factor * c - a) - offset.
         slope, offset = 0.0, a_reference - true_reference
         if method == _FIXED:

@@ -273,7 +273,7 @@ class _Survey:
             if field.name in _LIMITS:
                 self._add_limited(field.name, values[np.isfinite(values)])
             elif field.name in ("depth", "sal") or field.units == "1/m":
-                self.negatives += np.count_nonzero(values < 0)
+                self.negatives += int(np.count_nonzero(values < 0))
 
     def _add_limited(self, name: str, values: np.ndarray) -> None:
         low, high = _LIMITS[name]
@@ -285,7 +285,7 @@ class _Survey:
             self._seen["lon_east"] += [(values % 360).min(), (values % 360).max()]
 
     def extremes(self) -> dict[str, str]:
-        header = {}
+        header: dict[str, str] = {}
         for edge, time_ns in (("start", min(self._seen["time"])), ("end", max(self._seen["time"]))):
             date, clock = str(np.datetime64(int(time_ns) // 10**9, "s")).split("T")
             header |= {f"{edge}_date": date.replace("-", ""), f"{edge}_time": f"{clock}[GMT]"}

@@ -34,6 +34,7 @@ _TABLE_NAMES = {
     "longitude": ("longitude", "lon", "long"),
 }
 _PER_UNIT = {"psi": 0.689476, "ft": 0.3048, "ms/cm": 0.1, "us/cm": 1e-4}  # To dbar, m and S/m.
+_BLOCK_CHARACTERS = 1 << 19  # Short lines take many times their size as Python strings.
 _THIN_ABOVE_BYTES = 20 << 20
 
 
@@ -153,7 +154,7 @@ def _from_lines(
                 f"{path}: cannot tell what the values in '{sample[-1][:60]}' are. "
                 "Name them, as in --ctd-fields temperature,conductivity,pressure."
             )
-    for lines in line_blocks(path):
+    for lines in line_blocks(path, block_characters=_BLOCK_CHARACTERS):
         if is_nmea:
             lines = lines.filter(lines.str.contains_any(["GGA,", "RMC,"]))
         if is_nmea and is_long:  # Each stamp, up to its tens of seconds.

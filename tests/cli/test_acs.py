@@ -158,3 +158,14 @@ def test_positions_cross_the_date_line(tmp_path):
         recording, device=tmp_path / "acs.dev", gps=tmp_path / "track.csv", timezone="UTC", bin_s=60
     )
     assert bins["longitude"][0] == pytest.approx(-179.99, abs=1e-3)
+
+
+def test_pigment_settings_reach_the_minute_bins(photic, small):
+    water = ("--tsg", "tsg.log", "--timezone", "UTC", "--product", "pigments")
+    for factor in (100, 200):
+        assert (
+            photic(*small, *water, "--set", f"pigments.chlorophyll=[{factor},1]", "-o", f"{factor}.h5").status
+            == 0
+        )
+    single, double = (read_hdf5(Path(f"{factor}.h5"))["tchla"] for factor in (100, 200))
+    assert single[0] > 0 and double == pytest.approx(2 * single)

@@ -36,7 +36,7 @@ def water_coefficients(wavelengths_nm: np.ndarray, tube: int = A) -> np.ndarray:
 
 def place_of(wanted_nm: np.ndarray | float, wavelengths_nm: np.ndarray) -> np.ndarray:
     """The fractional channel at which each wavelength lies."""
-    return np.interp(wanted_nm, wavelengths_nm, np.arange(len(wavelengths_nm)))
+    return np.asarray(np.interp(wanted_nm, wavelengths_nm, np.arange(len(wavelengths_nm))))
 
 
 class WaterCorrection:

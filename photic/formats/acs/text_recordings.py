@@ -165,7 +165,7 @@ def read_cspp_text(path: Path) -> Iterator[tuple[list[bytes], list[int]]]:
         if not 0 < channels < 256:
             raise PhoticError(f"{path} has no tab-separated rows of ac-s counts below its header.")
         rows = _numbers(lines, 13 + 4 * channels)
-        is_whole = _is_counter(np.delete(rows, 2, axis=1)).all(axis=1)
+        is_whole = np.asarray(_is_counter(np.delete(rows, 2, axis=1)).all(axis=1))
         # A broken row stands as a false start, so that it is counted.
         packets = [
             _cspp_packet(row, channels) if whole else wrap_packet(b"")

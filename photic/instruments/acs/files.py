@@ -216,7 +216,7 @@ class _Job:
 
     def _run(self, progress: Progress) -> Iterator[list[Table]]:
         chain, report, meter_events = self._chain, self.report, list[Table]()
-        lag_ns, times_ns = round(self.options.lag_s * SECOND_NS), []
+        lag_ns, times_ns = round(self.options.lag_s * SECOND_NS), list[int]()
         blocks = _ahead(_meter_rows(self._source, chain.meter, meter_events, progress))
         for rows in itertools.chain(self._look_for_gap(blocks), blocks):
             times_ns = [*(times_ns[:1] or [int(rows["time"][0])]), int(rows["time"][-1])]

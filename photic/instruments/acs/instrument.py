@@ -168,20 +168,21 @@ class Acs(Instrument[AcsSettings]):
             rule = {"stream": "profile_pigments", "no_data_s": None, "average_s": 0, "persist_s": 0}
         elif settings.switching != "none":
             rule = {"stream": "pigments_provisional", "no_data_s": rule["no_data_s"] + settings.filtered_s}
-        # WHO (2021), Guidelines on recreational water quality, where cyanobacteria dominate.
+        # The WHO levels of 2003 for bathing water, which hold where cyanobacteria dominate.
         return {
             "chlorophyll": {
                 **rule,
                 "column": "tchla",
                 "units": "mg/m3",
-                "above": {"watch": 12, "warning": 24},
+                "above": {"low": 10, "moderate": 50},
             }
         }
 
     def health_alerts(self) -> Mapping[str, Mapping[str, Any]]:
         settings, alerts = self.settings, dict[str, Mapping[str, Any]]()
         if settings.corrections and settings.deployment == "underway":  # A profiler is often on deck.
-            red_end = {"column": "c", "element": 715.0, "below": -0.5, "no_data_s": None}
+            red_end_nm = float(self._device.wavelengths_nm[:, -2].min()) - 4
+            red_end = {"column": "c", "element": red_end_nm, "below": -0.5, "no_data_s": None}
             alerts["in_air"] = {"stream": "spectra", **red_end}
         if settings.corrections and settings.switching != "none":
             per_period = {"stream": "filtered", "average_s": 0, "persist_s": 0, "no_data_s": None}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps, dates
@@ -135,7 +136,10 @@ def _draw_profile(drawing: Figure, results: _Results) -> None:
 
     def draw(axes: Axes, values: np.ndarray, colour: str, label: str = "") -> None:
         for start, stop in pairwise(legs):
-            style = {"linestyle": ":" if is_up[start] else "-", "label": "" if start else label}
+            style: dict[str, Any] = {
+                "linestyle": ":" if is_up[start] else "-",
+                "label": "" if start else label,
+            }
             axes.plot(values[start:stop], depth_m[start:stop], color=colour, linewidth=1, **style)
 
     for axes, name in zip(panels, results.spectra, strict=False):

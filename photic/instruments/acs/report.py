@@ -62,6 +62,8 @@ class Report:
     def finish(self, chain: Chain, damaged: int, notes: list[str], time: Column | None) -> None:
         self.damaged = damaged
         self.notes += list(dict.fromkeys(notes))[:10]
+        if chain.device.is_simulated:
+            self.notes.append("These data are from a simulated meter.")
         if time is None:
             self.notes.append("The recording has no clock, so times are empty. Give --start.")
         elif time.is_local_time:

@@ -172,8 +172,7 @@ def summarise_blank(blanks: Table, row: int) -> dict[str, float]:
     """A few numbers for an operator: the drift since the last blank, and the whole offset."""
     summary = {"temperature": blanks["temperature"][row], "noise": blanks["noise"][row]}
     for column in ("drift_a", "drift_c", "a", "c"):
+        wavelengths_nm = np.array(blanks.schema[column].axes[0].values)
         for nm in (440, 550, 676):
-            summary[f"{column}_{nm}"] = np.interp(
-                nm, blanks.schema[column].axes[0].values, blanks[column][row]
-            )
+            summary[f"{column}_{nm}"] = np.interp(nm, wavelengths_nm, blanks[column][row])
     return {name: round(float(value), 4) for name, value in summary.items()}

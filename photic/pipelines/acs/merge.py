@@ -77,7 +77,7 @@ class Merger:
     def release(self, rows: Rows, now_ns: int) -> Rows:
         rows = join([self.held, rows])
         until_ns = min((series.settled_until(now_ns) for series in self.series.values()), default=END_NS)
-        waits = np.flatnonzero(rows["time"] - self._lag_ns > until_ns) if rows else []
+        waits = np.flatnonzero(rows["time"] - self._lag_ns > until_ns) if rows else np.empty(0, int)
         count = waits[0] if len(waits) else size(rows)
         self.held = take(rows, slice(count, None)) if len(waits) else {}
         released = self._merge(take(rows, slice(count))) if count else {}

@@ -187,7 +187,9 @@ class Particles:
             if fall < start - 1 and level[fall] - level[fall + 1] < tolerance:
                 fall += 1
                 break
-        fell = level[fall] - floor > max(_LEAST_RISE, 5 * tolerance) or not follows_on(start)
+        # Data may begin in a filtered period. After a later break, such as a blank, it may be pure water.
+        is_first = last_floor is None and not follows_on(start)
+        fell = is_first or level[fall] - floor > max(_LEAST_RISE, 5 * tolerance)
         if not (fell and _FLAT_BINS[0] <= stop - start <= _FLAT_BINS[1]):
             return None
         return fall, start + (stop - start > _FLAT_BINS[0]), stop

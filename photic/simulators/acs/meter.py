@@ -86,7 +86,7 @@ class Meter:
 
     def drift(self, seconds: np.ndarray) -> np.ndarray:
         """(tube, moment, channel)"""
-        shape = [[1.0], [1.5]] * (440 / self.wavelengths_nm) ** 2
+        shape = np.array([[1.0], [1.5]]) * (440 / self.wavelengths_nm) ** 2
         return self.drift_per_day * (seconds / 86_400)[:, None] * shape[:, None]
 
     def _readings(self, seconds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -114,7 +114,7 @@ class Meter:
         a_signal, c_signal = np.clip(np.round(reference * np.exp(-_PATH_M * loss)), 0, 65535)
         words = np.empty((len(seconds), 16 + 4 * self.channels), ">u2")
         elapsed_ms = np.round((seconds - self.powered_at_s) * 1000).astype(np.int64)
-        header = [
+        header: list[int | np.ndarray] = [
             0xFF00,
             0xFF00,
             2 * words.shape[1],

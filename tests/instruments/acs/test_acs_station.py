@@ -1,8 +1,9 @@
 """The real drivers against the simulators, over pseudo-terminals and sockets."""
 
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,14 +14,15 @@ from photic.drivers.ship import LineReader
 from photic.drivers.transport import open_link
 from photic.drivers.valve import ValveSettings, set_valve
 from photic.formats.seabass import read_seabass
-from photic.instruments.acs.instrument import Acs
+from photic.instruments.acs.instrument import Acs, Lag
 from photic.pipelines.acs.settings import AcsSettings
 from photic.settings import validate
 from photic.simulators.acs.bench import bench, underway_bench
 from photic.simulators.acs.meter import Meter
-from photic.simulators.acs.ocean import pure_water
+from photic.simulators.acs.ocean import Casting, pure_water
 from photic.simulators.acs.ship import UdpServer
 from photic.simulators.serving import TcpServer
+from tests.pipelines.acs.sea import run
 from tests.station import running_station, stored
 from tests.support import assert_tables_equal, wait_until
 
@@ -144,3 +146,31 @@ def test_a_valve_on_a_control_line(inverted):
         for is_filtered in (True, False):
             set_valve(link, settings, is_filtered)
             assert link._port.cts == (is_filtered != inverted)
+
+
+def test_the_lag_command_corrects_a_wrong_lag(tmp_path):
+    meter, changes = Meter(Casting(), lag_s=3), {}
+    (tmp_path / "acs.dev").write_text(meter.device_file())
+    given = {"address": "unused", "device": tmp_path / "acs.dev", "ctd": {"address": "unused"}, "lag_s": 1}
+    spectra = run(meter, np.arange(100, 400, 0.25), wanted=["spectra"], lag_s=1)["spectra"]
+    session = SimpleNamespace(
+        results=lambda *_: nullcontext(
+            spectra.take(slice(row, row + 4)) for row in range(0, len(spectra), 4)
+        ),
+        phase=lambda _: None,
+        update_settings=changes.update,
+    )
+    Acs(validate(AcsSettings, given, where="settings")).commands()["lag"].run(session, Lag(seconds=280))
+    assert changes == {"lag_s": pytest.approx(3, abs=0.2)}
+
+
+def test_every_real_meter_suits_every_stream_and_alert(real_data, tmp_path):
+    for device in sorted((real_data / "acs").glob("*/*.dev")):
+        given = {"address": "unused", "device": device, "switching": "detect", "tcal_c": 20}
+        instrument = Acs(validate(AcsSettings, given, where="settings"))
+        pipeline = Acs.pipeline_type(tmp_path)
+        pipeline.configure(instrument.settings)
+        schemas = {schema.name: schema for schema in pipeline.schemas()}
+        for rule in {**instrument.alert_presets(), **instrument.health_alerts()}.values():
+            column = schemas[rule["stream"]][rule["column"]]
+            assert not column.axes or rule["element"] <= column.axes[0].values[-1]
