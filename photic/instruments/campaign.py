@@ -4,11 +4,13 @@ import hashlib
 import os
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
+
+from pydantic import BaseModel
 
 from photic.errors import PhoticError, UsageError, describe, import_extra
 from photic.formats.atomic import write_atomically
@@ -77,6 +79,8 @@ def fingerprint(*parts: Any) -> str:
 
 
 def _with_files(part: Any) -> Any:
+    if is_dataclass(part) or isinstance(part, BaseModel):
+        return _with_files(vars(part))
     if isinstance(part, dict):
         return {key: _with_files(value) for key, value in sorted(part.items())}
     if isinstance(part, list | tuple):
@@ -146,6 +150,8 @@ def for_each(
 
 def _absolute(option: Any) -> Any:
     """Workers have other working folders."""
+    if isinstance(option, dict):
+        return {key: _absolute(value) for key, value in option.items()}
     if isinstance(option, list | tuple):
         return type(option)(map(_absolute, option))
     is_file = isinstance(option, str) and os.path.isfile(option)  # noqa: PTH113
