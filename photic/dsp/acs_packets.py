@@ -12,6 +12,7 @@ START, DAMAGED_BEFORE, SERIAL, CHANNELS, PRESSURE, EXTERNAL, INTERNAL, ELAPSED_M
 
 _NO_TIME = np.iinfo(np.int64).min
 _CLOCK_DRIFT = 1000  # The meter's clock may run slow by one part in this many.
+_PERIOD_MS, _JUST_STARTED_MS = 250, 30_000
 MAX_DELAY_NS = 10_000_000_000
 
 
@@ -80,7 +81,9 @@ def time_packets(
     for row in range(len(elapsed_ms)):
         step_ms = (elapsed_ms[row] - last_ms) & 0xFFFFFFFF if last_ms >= 0 else 0
         restarts[row] = elapsed_ms[row] < last_ms and step_ms > 10_000  # Not the wrap at 49.7 days.
-        step_ns = (elapsed_ms[row] if restarts[row] else step_ms) * 1_000_000
+        if restarts[row]:  # After a power cycle, at least the time since then has passed.
+            step_ms = elapsed_ms[row] if elapsed_ms[row] < _JUST_STARTED_MS else _PERIOD_MS
+        step_ns = step_ms * 1_000_000
         if arrival_ns[row] == _NO_TIME:
             last_ns += step_ns
         else:

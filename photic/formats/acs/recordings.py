@@ -55,7 +55,8 @@ def open_recording(path: Path | str) -> Recording:
     if _is_cspp(sample):
         return Recording(path, "OOI profiler", lambda: _frame(_read_cspp(path)))
     found = {kind: len(Framer(kind).feed([sample])) for kind in (CHECKSUM, STAMP, CHECKSUM_AND_STAMP)}
-    trailer = max((CHECKSUM_AND_STAMP, STAMP), key=found.__getitem__)
+    # A checksum can look like the start of a time, but not the other way round.
+    trailer = STAMP if found[STAMP] > 2 * found[CHECKSUM] else CHECKSUM_AND_STAMP
     if 2 * found[trailer] > found[CHECKSUM]:
         return Recording(path, "Inlinino binary", lambda: _frame(_read_plain(path), trailer))
     return Recording(path, "binary", lambda: _frame(_read_plain(path)), False, _time_in_name(path))
@@ -96,7 +97,7 @@ def _is_cspp(sample: bytes) -> bool:
         while chained < 4 and _CSPP_HEADER.match(sample, at):
             at += _CSPP_CHUNK.size + _CSPP_CHUNK.unpack_from(sample, at)[3]
             chained += 1
-        if chained == 4 or at == len(sample) < _SAMPLE_BYTES:
+        if chained == 4 or (chained > 1 and at == len(sample)):
             return True
     return False
 

@@ -224,6 +224,7 @@ class _Job:
                 feed.read_past(
                     times_ns[-1] - lag_ns, chain.merger.series[name], int(rows["time"][0]) - _MARGIN_NS
                 )
+            report.add([meter_events.pop() for _ in range(len(meter_events))])
             yield report.add(chain.push(rows))
         yield report.add(chain.finish() + meter_events)
         for name, feed in self._feeds.items():

@@ -174,7 +174,7 @@ class Acs(Instrument[AcsSettings]):
                 **rule,
                 "column": "tchla",
                 "units": "mg/m3",
-                "above": {"low": 10, "moderate": 50},
+                "above": {"watch": 10, "warning": 50},
             }
         }
 

@@ -87,3 +87,8 @@ def test_a_power_cycle_starts_a_new_segment():
     time_ns, restarts = time_packets(np.array([90_000, 90_250, 10_300]), np.full(3, NO_TIME), -1, 0)
     assert (time_ns // 10**6).tolist() == [0, 250, 10_550]
     assert restarts.tolist() == [False, False, True]
+
+
+def test_a_counter_that_slips_back_does_not_throw_the_times_forward():
+    time_ns, _ = time_packets(np.array([9_000_000, 8_999_000, 8_999_250]), np.full(3, NO_TIME), -1, 0)
+    assert (time_ns // 10**6).tolist() == [0, 250, 500]
