@@ -144,6 +144,9 @@ def rrs(
     sun_zenith: Annotated[float | None, _option("In degrees.")] = None,
     offset: Annotated[str, _option("Subtract residual glint: none, nir or similarity.")] = "none",
     constants: Constants = None,
+    metadata: Annotated[
+        Path | None, _option("A TOML file of header values, for SeaBASS (-o FILE.sb).")
+    ] = None,
     timezone: Clock = None,
     plot: Plot = None,
 ) -> None:
@@ -167,6 +170,7 @@ def rrs(
             sky=sky,
             plaque=plaque,
             settings=settings,
+            metadata=metadata,
             timezone=timezone,
             plot=plot,
             progress=progress,
@@ -261,7 +265,11 @@ def _print_study(study: "BandStudy") -> None:
     )
     pairs: dict[tuple[str, str], dict[str, list[float]]] = {}
     for each in study.agreements:
-        between = "sites" if each.between == "sites" else f"{each.between}: {each.first}, {each.second}"
+        between = (
+            each.between
+            if each.between in ("sites", "categories")
+            else f"{each.between}: {each.first}, {each.second}"
+        )
         pairs.setdefault((each.resampling, between), {}).setdefault(each.method, []).append(each.correlation)
     methods = ["covariance", "correlation", "pca", "derivative"]
     agreed = [

@@ -34,7 +34,7 @@ def fit_discriminant(features: np.ndarray, codes: np.ndarray) -> Discriminant:
     means = _class_means(features, codes)
     within = (features - means[codes]) / np.sqrt(max(len(codes) - len(means), 1))
     scale = np.linalg.norm(within, axis=0)
-    scale[scale == 0] = 1
+    scale[scale <= _TOLERANCE * np.abs(features).max(axis=0)] = np.inf
     _, spreads, axes = np.linalg.svd(within / scale, full_matrices=False)
     kept = spreads > _TOLERANCE * spreads[0]
     whitening = (axes[kept] / scale).T / spreads[kept]
@@ -44,25 +44,40 @@ def fit_discriminant(features: np.ndarray, codes: np.ndarray) -> Discriminant:
     return Discriminant(weights, -0.5 * (whitened_means**2).sum(axis=1) - centre @ weights)
 
 
+class _Leftover:
+    """Each feature's scatter that the features chosen so far do not explain, by a growing Cholesky factor."""
+
+    def __init__(self, deviations: np.ndarray, noise_floor: float = 0.0) -> None:
+        self.scatter = np.einsum("ij,ij->j", deviations, deviations) * (1 + noise_floor)
+        self._deviations = deviations
+        self._factor = np.empty((0, deviations.shape[1]))
+
+    def choose(self, feature: int) -> np.ndarray:
+        """Returns each other feature's slope on what was new in this one."""
+        spread = np.sqrt(self.scatter[feature])
+        row = (
+            self._deviations[:, feature] @ self._deviations - self._factor[:, feature] @ self._factor
+        ) / spread
+        self.scatter, self._factor = self.scatter - row**2, np.vstack([self._factor, row])
+        self.scatter[feature] = 0
+        return row / spread
+
+
 def select_by_wilks(features: np.ndarray, codes: np.ndarray, count: int) -> np.ndarray:
     """Add, one at a time, the feature that most lowers Wilks' lambda, det(within) / det(total).
 
-    A candidate multiplies each determinant by its variance left over from the features already
-    chosen. So each step sweeps one feature out of the data, and no determinant is computed.
+    A candidate multiplies each determinant by its leftover scatter, so none is computed.
     """
-    within = features - _class_means(features, codes)[codes]
-    total = features - features.mean(axis=0)
-    floor = _TOLERANCE**2 * np.einsum("ij,ij->j", total, total)
+    within = _Leftover(features - _class_means(features, codes)[codes])
+    total = _Leftover(features - features.mean(axis=0))
+    floor = _TOLERANCE**2 * np.einsum("ij,ij->j", features, features)
     chosen: list[int] = []
-    for _ in range(count):
-        within_left, total_left = (np.einsum("ij,ij->j", part, part) for part in (within, total))
-        is_new = within_left > floor
-        if not is_new.any():
-            break
-        best = int(np.argmin(np.where(is_new, within_left / np.where(is_new, total_left, 1), np.inf)))
-        chosen.append(best)
-        for part, left in ((within, within_left), (total, total_left)):
-            part -= np.outer(part[:, best], part[:, best] @ part / left[best])
+    while len(chosen) < count and len(
+        free := np.flatnonzero(np.minimum(within.scatter, total.scatter) > floor)
+    ):
+        chosen.append(int(free[np.argmin(within.scatter[free] / total.scatter[free])]))
+        within.choose(chosen[-1])
+        total.choose(chosen[-1])
     return np.array(chosen, int)
 
 
@@ -74,21 +89,15 @@ def select_by_separability(features: np.ndarray, codes: np.ndarray, count: int) 
     near-copies of a feature for a tiny difference that would not recur.
     """
     means = _class_means(features, codes)
-    within = (features - means[codes]) / np.sqrt(max(len(codes) - len(means), 1))
-    variances = np.einsum("ij,ij->j", within, within)
-    is_free = variances > _TOLERANCE**2 * features.var(axis=0)
-    left = variances * (1 + _NOISE_FLOOR)
+    within = _Leftover((features - means[codes]) / np.sqrt(max(len(codes) - len(means), 1)), _NOISE_FLOOR)
+    floor = _TOLERANCE**2 * np.einsum("ij,ij->j", features, features) / len(features)
     first, second = np.triu_indices(len(means), 1)
     gaps, squared_distances = means[first] - means[second], np.zeros(len(first))
     chosen: list[int] = []
-    factor = np.empty((0, features.shape[1]))  # The chosen rows of the covariance's Cholesky factor.
-    while len(chosen) < count and len(free := np.flatnonzero(is_free)):
-        candidates = squared_distances[:, None] + gaps[:, free] ** 2 / left[free]
+    while len(chosen) < count and len(free := np.flatnonzero(within.scatter > floor)):
+        candidates = squared_distances[:, None] + gaps[:, free] ** 2 / within.scatter[free]
         # The log of the summed Bhattacharyya coefficients, which for classes far apart would underflow.
         place = np.logaddexp.reduce(-candidates / 8, axis=0).argmin()
-        best, squared_distances = int(free[place]), candidates[:, place]
-        row = (within[:, best] @ within - factor[:, best] @ factor) / np.sqrt(left[best])
-        gaps = gaps - np.outer(gaps[:, best] / np.sqrt(left[best]), row)
-        left, factor, is_free[best] = left - row**2, np.vstack([factor, row]), False
-        chosen.append(best)
+        chosen.append(best := int(free[place]))
+        gaps, squared_distances = gaps - np.outer(gaps[:, best], within.choose(best)), candidates[:, place]
     return np.array(chosen, int)

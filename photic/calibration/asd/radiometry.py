@@ -12,6 +12,7 @@ from photic.formats.asd.files import read_spectrum
 from photic.formats.asd.spectrum import COSINE_RECEPTOR_DEG, Ranging, Spectrum
 
 _UNIT_GAIN = 2048
+UNIT_RANGING = Ranging(1.0, _UNIT_GAIN, _UNIT_GAIN)
 
 
 def counts_scale(

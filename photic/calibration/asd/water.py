@@ -101,7 +101,7 @@ def bloom_indices(
 ) -> tuple[dict[str, Any], set[str]]:
     """The indices of one spectrum, and its flags. A ratio of reflectances that are not positive is NaN."""
     r620, r665, r708, r709, r779 = (_at(nm, wavelengths_nm, rrs) for nm in (620, 665, 708, 709, 779))
-    b620, b665, b681, b709 = (_band_mean(*band, wavelengths_nm, rrs) for band in _CI_BANDS_NM)
+    b620, b665, b681, b709 = (_band_mean(nm, width, wavelengths_nm, rrs) for nm, width in _CI_BANDS_NM)
     ci = b665 + (b709 - b665) * (681 - 665) / (709 - 665) - b681
     ss665 = b665 - b620 - (b681 - b620) * (665 - 620) / (681 - 620)
     ndci = (r708 - r665) / (r708 + r665) if r708 > 0 and r665 > 0 else math.nan

@@ -3,7 +3,7 @@
 import math
 import struct
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime, time, timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -23,10 +23,10 @@ VERSIONS = {b"ASD": 1} | {f"as{version}".encode(): version for version in range(
 _HEADER_BYTES = 484
 _CLOCK = struct.Struct("<160x6h4xh3xBiBi")  # Time saved, summer time, dark flag and time, type, white time.
 _GRID = struct.Struct("<191xffB4xH")
-_GPS = struct.Struct("<350x3d")
+_GPS = struct.Struct("<350x3d3x3B")
 _OPTICS = struct.Struct("<390xIh2xHH20xB13xHH4xff")
 _REFERENCE = struct.Struct("<hd8xH")
-_VALUE_TYPES = {0: np.dtype("<f4"), 1: np.dtype("<i2"), 2: np.dtype("<f8")}
+_VALUE_TYPES: dict[int, np.dtype] = {0: np.dtype("<f4"), 1: np.dtype("<i2"), 2: np.dtype("<f8")}
 _DATA_TYPES = {
     0: "counts",
     1: "reflectance",
@@ -81,10 +81,11 @@ def parse_binary(data: bytes, name: str) -> Spectrum:
         has_cooler_alarm=bool(alarms & _COOLER_BITS),
         comment=_text(data[3:160]) if data[3] else "",
     )
-    north, west, altitude_m = _GPS.unpack_from(data)
+    north, west, altitude_m, second, minute, hour = _GPS.unpack_from(data)
     if north or west:
         spectrum.latitude, spectrum.longitude = position_degrees(north, west)
         spectrum.altitude_m = math.nan if math.isnan(spectrum.latitude) else altitude_m
+        spectrum.gps_utc = time(hour, minute, second) if hour < 24 and max(minute, second) < 60 else None
     white_local_s = _read_reference(spectrum, data, dtype) if version > 1 else math.nan
     _read_clock(spectrum, white_local_s, white_utc_s, dark_utc_s)
     return spectrum
@@ -218,7 +219,7 @@ def parse_tail(spectrum: Spectrum) -> Tail:
         if spectrum.version >= 8 and cursor.has_block() and cursor.take("B8x")[0]:
             _domain, tail.signed_by = cursor.string(), cursor.string()
     except (struct.error, IndexError):
-        raise PhoticError(f"{spectrum.name} is damaged after its reference. Copy it again.") from None
+        raise PhoticError(f"{spectrum.name} departs from ASD's format after its reference.") from None
     return tail
 
 

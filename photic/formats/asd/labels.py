@@ -1,5 +1,7 @@
 """Field notes as a table: the species, site, patch and category of each spectrum."""
 
+import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -53,12 +55,18 @@ def label_columns(table: TextTable, without: Sequence[str]) -> Labels:
 
 
 def one_spelling(labels: np.ndarray) -> np.ndarray:
-    """Labels that differ only in letter case or spacing take the spelling that came first."""
+    """Labels that differ only in letter case, spacing or a final stop take the spelling that came first."""
     first: dict[str, str] = {}
-    return np.array([first.setdefault(" ".join(label.casefold().split()), label) for label in labels], str)
+    tidy = (" ".join(unicodedata.normalize("NFKC", label).split()) for label in labels)
+    return np.array([first.setdefault(label.casefold().rstrip("."), label) for label in tidy], str)
 
 
 _Join = tuple[list[str], Callable[[int], list[int]]]
+
+
+def _file_cells(table: TextTable, name: str) -> list[str]:
+    """A program that took the column for numbers writes file 12 as 12.0."""
+    return [re.sub(r"^(\d{1,5})\.0$", r"\1", cell) for cell in table.text(name)]
 
 
 def _by_file(table: TextTable, names: Sequence[str]) -> _Join | None:
@@ -67,16 +75,16 @@ def _by_file(table: TextTable, names: Sequence[str]) -> _Join | None:
     if first and last and not (files and ":" in "".join(table.text(first))):  # Start and end may be times.
         prefix = prefix or files
         prefixes = table.text(prefix) if prefix else np.full(len(table), "")
-        firsts, lasts = table.text(first), table.text(last)
+        firsts, lasts = _file_cells(table, first), _file_cells(table, last)
 
         def select(row: int) -> list[int]:
             start = firsts[row]
             named = f"{prefixes[row]}{start.zfill(5)}" if prefixes[row] and start.isdigit() else start
-            return index.between(named, lasts[row] or start) if start else []
+            return index.between(named, lasts[row] or start) if start or lasts[row] else []
 
         return [first, last, prefix or ""], select
     if files:
-        selections = table.text(files)
+        selections = _file_cells(table, files)
         return [files], lambda row: index.select(selections[row])
     return None
 

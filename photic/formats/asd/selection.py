@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from photic.errors import PhoticError
+from photic.formats.asd.files import is_named_like_spectrum
 
 VIEW_WORDS = {"water": "water", "sky": "sky"} | dict.fromkeys(("plaque", "plate", "panel"), "plaque")
 
@@ -33,7 +34,7 @@ def file_key(name: str) -> FileKey:
 def view_in_name(name: str) -> str:
     """`lake_water00003.asd` is water, and `water_lily00003.asd` a target."""
     words = re.findall("[a-z]+", file_key(name).prefix)
-    return VIEW_WORDS.get(words[-1], "target") if words else "target"
+    return {**VIEW_WORDS, "white": "white"}.get(words[-1], "target") if words else "target"
 
 
 class FileIndex:
@@ -65,12 +66,16 @@ class FileIndex:
             first, last = part[: mark.start()], part[mark.end() :]
             if first and file_key(last).prefix in ("", file_key(first).prefix) and file_key(last).number >= 0:
                 return self.between(first, last)
+        if part[0].isdigit() and file_key(part).number < 0 and not is_named_like_spectrum(part):
+            raise PhoticError(
+                f"'{part[:60]}' is no file or range. Did a spreadsheet turn a range into a date?"
+            )
         return []
 
     def between(self, first: str, last: str) -> list[int]:
         """From one file to another of the same series, both included. Either may be a bare number."""
         low, high = file_key(first), file_key(last)
-        if high.prefix not in ("", low.prefix) or high.number < low.number:
+        if high.prefix not in ("", low.prefix) or high.number < low.number or low.number < 0 <= high.number:
             raise PhoticError(f"'{first}' to '{last}' is not a rising range within one series of files.")
         found = {}
         for (folder, prefix), by_number in self._series.items():

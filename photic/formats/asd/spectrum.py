@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, time
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +47,8 @@ class Spectrum:
     latitude: float = math.nan
     longitude: float = math.nan
     altitude_m: float = math.nan
+    gps_utc: time | None = None
+    """The time of day of the fix, against which the computer's clock can be checked."""
     ranging: Ranging = Ranging()  # noqa: RUF009
     joins_nm: tuple[float, float] | None = None
     """The last channels of the VNIR and SWIR1 detectors."""

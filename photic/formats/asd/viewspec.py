@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from datetime import datetime
+from itertools import takewhile
 
 import numpy as np
 
@@ -21,6 +22,7 @@ _COLUMN_NAMES = re.compile(
     r'(?im)^[ \t"]*wavelengths?(?: ?[(\[_]?nm[)\]]?)?"? {0,9}([\t;, |])(?=.*\n(?:[\s;,"|]|nm)*\d)'
 )
 _NAMED_AFTER_FILES = re.compile(r'(?im)^[ \t"]*wavelength.{1,200}?[a-z_\d]\.(asd|0\d\d)\b')
+_NUMBER = re.compile(r" *-?\d+([.,]\d+)?([eE][+-]?\d+)? *")
 _SUFFIX_QUANTITIES = {"ref": "reflectance", "rad": "radiance", "irr": "irradiance"}
 
 
@@ -37,7 +39,7 @@ def is_export(data: bytes) -> bool:
 def parse_export(data: bytes, name: str) -> list[Spectrum]:
     """One spectrum for each column. A lone column takes the export's own name."""
     text = _decode(data)
-    columns = _COLUMN_NAMES.search(text)
+    columns = _COLUMN_NAMES.search(text) or _COLUMN_NAMES.search(text := _with_wavelengths(text))
     if columns is None:
         raise PhoticError(f"{name} has no 'Wavelength' column. Export it again with the x-axis printed.")
     names, numbers = _parse_columns(text, columns, name)
@@ -56,6 +58,24 @@ def parse_export(data: bytes, name: str) -> list[Spectrum]:
         for column, values, description in zip(names, spectra, descriptions, strict=True)
     ]
     return [replace(found[0], name=name)] if len(found) == 1 else found
+
+
+def _with_wavelengths(text: str) -> str:
+    """An export of values alone, with the column that its description implies."""
+    grid = re.search(r"hannel 1 wavelength = (\d{1,5}(?:\.\d+)?) wavelength step = (\d{1,3}(?:\.\d+)?)", text)
+    lines = text.rstrip().split("\n")
+    values = list(takewhile(_NUMBER.fullmatch, reversed(lines)))[::-1]
+    if grid is None or not values or text.count(_OPENING) > 1:
+        return text
+    rows = [
+        f"{float(grid[1]) + float(grid[2]) * channel:.7g}\t{value}" for channel, value in enumerate(values)
+    ]
+    return (
+        "\n".join(
+            [*lines[: -len(values)], f"Wavelength\t{lines[-len(values) - 1].strip() or 'value'}", *rows]
+        )
+        + text[len(text.rstrip()) :]
+    )
 
 
 def _parse_columns(text: str, columns: re.Match[str], source: str) -> tuple[list[str], np.ndarray]:

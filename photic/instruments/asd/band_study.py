@@ -42,7 +42,7 @@ ALL = ("all", "")
 EARLIER_BANDS_NM = (514, 560, 685, 731, 812, 823, 835, 939)
 """Those of earlier second-derivative studies, as Torbick and Becker (2009) list them."""
 _LEAST_GROUP = 3
-_MOST_PAIRED_SITES = 30
+_MOST_PAIRED_GROUPS = 30
 
 
 class Agreement(NamedTuple):
@@ -53,6 +53,8 @@ class Agreement(NamedTuple):
     second: str
     correlation: float
     overlap: float
+    differing_nm: tuple[float, ...] = ()
+    """For PCA, where two groups' counts differ by three or more, or the two methods' by two."""
 
 
 class Selection(NamedTuple):
@@ -216,17 +218,30 @@ def _resampled(
 
 
 def _agreements(resampling: Resampling) -> Iterator[Agreement]:
+    def differing(first: np.ndarray, second: np.ndarray, least: int) -> tuple[float, ...]:
+        return tuple(resampling.wavelengths_nm[np.abs(first - second) >= least].tolist())
+
     name, everything = resampling.name, resampling.groups[ALL].counts
     both = agreement(everything["covariance"], everything["correlation"])
-    yield Agreement(name, "pca", "methods", "covariance", "correlation", *both)
-    sites = resampling.names("site")[:_MOST_PAIRED_SITES]
+    yield Agreement(
+        name,
+        "pca",
+        "methods",
+        "covariance",
+        "correlation",
+        *both,
+        differing(everything["covariance"], everything["correlation"], 2),
+    )
     for method in PAPER_METHODS:
-        for first, second in itertools.combinations(sites, 2):
-            counts = (resampling.groups["site", site].counts[method] for site in (first, second))
-            yield Agreement(name, method, "sites", first, second, *agreement(*counts))
-        if len(resampling.names("category")) > 1:
+        for by, between in (("site", "sites"), ("category", "categories")):
+            for first, second in itertools.combinations(resampling.names(by)[:_MOST_PAIRED_GROUPS], 2):
+                own, other = (resampling.groups[by, group].counts[method] for group in (first, second))
+                where_nm = () if method == "derivative" else differing(own, other, 3)
+                yield Agreement(name, method, between, first, second, *agreement(own, other), where_nm)
+        # The derivative's picks are each spectrum's own, so its sum could only agree.
+        if len(resampling.names("category")) > 1 and method != "derivative":
             summed = agreement(everything[method], resampling.summed("category", method))
-            yield Agreement(name, method, "categories", "all", "summed", *summed)
+            yield Agreement(name, method, "pooling", "all at once", "categories summed", *summed)
 
 
 def _across_resamplings(resamplings: list[Resampling]) -> Iterator[Agreement]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from photic.calibration.asd.bands import BandSet
 from photic.calibration.asd.panel import MAX_WHITE_AGE_S, Panel
@@ -64,7 +65,7 @@ def convert_files(
     """In the order given. A file that fails adds its message to `failures`."""
     batches = [paths[start : start + _FILES_PER_BATCH] for start in range(0, len(paths), _FILES_PER_BATCH)]
     parts: list[Converted] = []
-    with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+    with threadpool_limits(1), ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
         for done, (converted, failed) in enumerate(pool.map(lambda b: _convert_batch(b, recipe), batches), 1):
             parts += converted
             failures += failed

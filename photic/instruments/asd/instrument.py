@@ -1,10 +1,14 @@
 """The ASD spectroradiometer at a station."""
 
+import logging
 from collections.abc import Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from photic.errors import PhoticError
+from photic.formats.output import Writer
+from photic.instruments.asd.archive import seabass_writers
 from photic.instruments.asd.commands import FOLDER_COMMANDS, link_commands
 from photic.instruments.asd.sources import Spectrometer, follow_folder
 from photic.instruments.base import Command, Instrument, Source
@@ -82,3 +86,7 @@ class Asd(Instrument[AsdSettings]):
     def bytes_per_day(self) -> tuple[float, float]:
         usual = float(_MEASUREMENTS_PER_DAY * ((self.settings.spectra + 2) * _REPLY_BYTES + _ROWS_BYTES))
         return usual, usual
+
+    @classmethod
+    def export_writers(cls, metadata: Path | None) -> Mapping[str, Writer]:
+        return seabass_writers(metadata, logging.getLogger(__name__).warning)

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from pathlib import Path
@@ -12,7 +12,7 @@ import numpy as np
 from photic.errors import PhoticError, UsageError
 from photic.formats.asd.spectrum import Spectrum
 from photic.formats.atomic import check_output
-from photic.formats.output import write_tables
+from photic.formats.output import Writer, write_tables
 from photic.formats.table import LOCAL_TIME, NO_TIME, TIME, Column, Table
 from photic.pipelines.asd.reading import saved_s, saved_utc_s
 
@@ -38,10 +38,12 @@ class Destinations:
         if self.plot and self.plot.suffix.lower() not in (".png", ".pdf", ".svg"):
             raise UsageError(f"Cannot draw {self.plot}: the extension must be .png, .pdf or .svg.")
 
-    def write(self, table: Table, drawn: str | None = None) -> None:
+    def write(
+        self, table: Table, drawn: str | None = None, writers: Mapping[str, Writer] | None = None
+    ) -> None:
         """`drawn` names the column of spectra for the picture."""
         if self.output:
-            write_tables(table, self.output)
+            write_tables(table, self.output, writers=writers)
         if self.plot and drawn:
             from photic.instruments.asd.plots import draw_spectra
 

@@ -1,5 +1,6 @@
 """Pictures of spectra, of a band study and of a classifier."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,6 +31,11 @@ def draw_spectra(table: Table, quantity: str, path: Path) -> None:
     with figure(path, (10, 5)) as drawing:
         axes = drawing.subplots()
         _draw_curves(axes, np.array(column.axes[0].values), table[quantity][rows], table[named_by][rows])
+        if quantity == "reflectance":
+            low, high = axes.get_ylim()
+            axes.set_ylim(
+                max(low, -0.05), high if high < 1.3 or np.nanmedian(table[quantity][rows]) > 1 else 1.3
+            )
         name = "Rrs" if quantity == "rrs" else quantity.capitalize()
         axes.set_ylabel(name if column.units == "1" else f"{name} ({column.units})")
         axes.set_title(f"{len(rows)} of {len(table)} spectra" if len(rows) < len(table) else "")
@@ -73,21 +79,22 @@ def draw_band_study(study: "BandStudy", path: Path) -> None:
     with figure(path, (12, 2.5 * count)) as drawing:
         rows = iter(drawing.subplots(count, 2, squeeze=False))
         for resampling in study.resamplings:
-            _draw_histograms(*next(rows), resampling)
+            _draw_histograms(next(rows), resampling)
         for axes, method in zip(next(rows), _PCA_COLOURS, strict=True):
             _draw_loadings(axes, last, method)
         for by in groupings:
             for axes, method in zip(next(rows), ("pca", "derivative"), strict=True):
                 _draw_groups(axes, last, by, method)
         if is_scored:
-            _draw_scores(*next(rows), study)
+            _draw_scores(next(rows), study)
 
 
 def _title(resampling: "Resampling") -> str:
     return f"{len(resampling.wavelengths_nm)} bands"
 
 
-def _draw_histograms(left: Axes, right: Axes, resampling: "Resampling") -> None:
+def _draw_histograms(row: Sequence[Axes], resampling: "Resampling") -> None:
+    left, right = row
     grid_nm, counts = resampling.wavelengths_nm, resampling.groups["all", ""].counts
     middles_nm = (grid_nm[1:] + grid_nm[:-1]) / 2
     edges_nm = np.r_[2 * grid_nm[0] - middles_nm[0], middles_nm, 2 * grid_nm[-1] - middles_nm[-1]]
@@ -114,7 +121,7 @@ def _draw_loadings(axes: Axes, resampling: "Resampling", method: str) -> None:
 
 
 def _draw_groups(axes: Axes, resampling: "Resampling", by: str, method: str) -> None:
-    if by == "site":
+    if by == "site" or method == "derivative":  # Its picks are each spectrum's own, so they sum to the whole.
         curves = {name: resampling.groups[by, name].counts[method] for name in resampling.names(by)[:10]}
     else:
         curves = {
@@ -128,7 +135,8 @@ def _draw_groups(axes: Axes, resampling: "Resampling", by: str, method: str) -> 
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=8)
 
 
-def _draw_scores(left: Axes, right: Axes, study: "BandStudy") -> None:
+def _draw_scores(row: Sequence[Axes], study: "BandStudy") -> None:
+    left, right = row
     methods = list(dict.fromkeys(selection.method for selection in study.selections))
     for position, resampling in enumerate(study.resamplings):
         own = [selection for selection in study.selections if selection.resampling == resampling.name]

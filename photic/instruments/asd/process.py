@@ -103,7 +103,7 @@ def _recipe(
         wanted,
         quantity is not None,
         "none" if wanted == "counts" else splice,  # Each detector has counts of its own scale.
-        None if panel in (None, "embedded") else load_panel(panel),  # type: ignore[arg-type]
+        None if panel in (None, "embedded") else load_panel(panel),
         panel == "embedded",
         CalibrationFolder(Path(calibration)) if calibration else None,
         None if bands is None else parse_bands(bands),

@@ -22,6 +22,7 @@ from photic.formats.asd.files import Paths, as_paths, read_spectra, short_names
 from photic.formats.asd.library import read_library
 from photic.formats.asd.spectrum import Spectrum
 from photic.formats.table import Column, Schema, Table, concatenate
+from photic.instruments.asd.archive import seabass_writers
 from photic.instruments.asd.outcome import Destinations, Outcome, find_zone, nothing_left, time_column
 from photic.instruments.asd.stations import Station, check_station, find_stations, station_folders
 from photic.pipelines.asd import streams
@@ -42,12 +43,14 @@ def rrs(
     settings: WaterSettings | None = None,
     timezone: str | None = None,
     plot: str | Path | None = None,
+    metadata: str | Path | None = None,
     progress: Progress = no_progress,
 ) -> Outcome:
     """One row for each station: a folder of plaque, water and sky spectra, at any depth in `folders`.
 
     `panel` is the plaque's certificate, or its reflectance. `water`, `sky` and `plaque` pick
     files, as in "11-20" or "sky*"; without them a list in the folder, or the files' names, must.
+    `metadata` holds the header of a SeaBASS output.
     """
     selections = {view: text for view, text in (("water", water), ("sky", sky), ("plaque", plaque)) if text}
     if len(selections) not in (0, 3):
@@ -56,7 +59,9 @@ def rrs(
     failures: list[str] = []
     stations = _stations(folders, selections, failures)
     inputs = [path for station in stations for files in station.files.values() for path in files]
-    destinations = Destinations(output, plot, [*inputs, *(station.role_list for station in stations), panel])
+    destinations = Destinations(
+        output, plot, [*inputs, *(station.role_list for station in stations), panel, metadata]
+    )
     measured = []
     for done, station in enumerate(stations, 1):
         try:
@@ -68,7 +73,7 @@ def rrs(
         raise nothing_left(failures, "There is no folder of ASD spectra there.")
     notes: list[str] = []
     table = _table(measured, zone, {"panel": certificate.name, "rrs_offset": settings.offset}, notes)
-    destinations.write(table, "rrs")
+    destinations.write(table, "rrs", seabass_writers(metadata, notes.append))
     return Outcome(table, failures, notes)
 
 

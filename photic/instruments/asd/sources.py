@@ -3,14 +3,14 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
 from photic.drivers.fieldspec import FieldSpec
 from photic.drivers.fieldspec_protocol import Refused
 from photic.drivers.folder import FolderFollower
-from photic.drivers.transport import open_link
+from photic.drivers.transport import Link, open_link
 from photic.errors import DeviceError, PhoticError, describe
 from photic.formats.asd.binary import has_signature
 from photic.formats.asd.files import is_named_like_spectrum, read_spectrum
@@ -18,6 +18,8 @@ from photic.instruments.asd.measuring import Connection, Measuring
 from photic.instruments.base import Cancelled, Feed, Session
 from photic.pipelines.asd import records
 from photic.pipelines.asd.settings import AsdSettings
+
+PLACEHOLDER_ADDRESS = "tcp://HOST:8080"
 
 _POLL_S = 0.05
 _HEARTBEAT_S = 1.0
@@ -41,7 +43,7 @@ class Spectrometer:
             if feed.stopping:
                 raise Cancelled
 
-        with suppress(Cancelled), open_link(self._settings().address or "") as link:
+        with suppress(Cancelled), self._open() as link:
             device = FieldSpec(link, lambda: pause(0))
             device.start()
             if self._settings().shutter:
@@ -55,6 +57,11 @@ class Spectrometer:
                 with self._lock:
                     self._connection = None
                     device.failure = device.failure or "The link was closed."
+
+    def _open(self) -> closing[Link]:
+        if (address := self._settings().address or PLACEHOLDER_ADDRESS) == PLACEHOLDER_ADDRESS:
+            raise DeviceError("Put the FieldSpec's own address in place of HOST in the configuration.")
+        return open_link(address)
 
     def _check_calibration(self, serial: int) -> None:
         if (files := self._settings().radiometry) and (own := read_spectrum(files.response).serial) != serial:
@@ -127,7 +134,7 @@ class Spectrometer:
         settings = self._settings()
         if settings.address and settings.shutter:
             # If it cannot be reached now, the next connection opens the shutter.
-            with suppress(DeviceError, Refused), open_link(settings.address) as link:
+            with suppress(DeviceError, Refused), self._open() as link:
                 device = FieldSpec(link)
                 device.skip_greeting()
                 device.set_shutter(is_closed=False)

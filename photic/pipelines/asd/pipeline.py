@@ -8,9 +8,11 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from photic.calibration.asd.quantities import to_quantity
+from photic.calibration.asd.radiometry import embedded_radiometry
 from photic.errors import PhoticError
 from photic.formats import record as daemon
 from photic.formats.asd.binary import parse_binary
+from photic.formats.asd.spectrum import QUANTITY_UNITS, Spectrum
 from photic.formats.record import Record
 from photic.formats.table import Schema, Table
 from photic.pipelines.asd import records
@@ -107,43 +109,64 @@ class AsdPipeline(Pipeline[AsdSettings]):
         yield from self._rrs(self._triplets.void())
 
     def _close(self, record: Record, *, is_whole: bool) -> Iterator[Table]:
-        reading = self._scans.close(self._settings, is_whole=is_whole)
-        if reading is None or self._scans.identity is None:
+        if (reading := self._scans.close(self._settings, is_whole=is_whole)) is None:
             return
-        white = None
-        if reading.view == "target":
-            has_light = not reading.flags & {"no_dark", "shutter_closed"}
-            if (white := self._whites.add_target(reading) if has_light else None) is None:
-                reading.flags.add("no_white")
-        yield self._rows.spectra(reading, self._scans.identity.serial)
-        if white:
-            yield self._rows.against_whites("reflectance_provisional", reading, white, None)
-        elif reading.view == "target":
+        now_s = record.monotonic_ns / 1e9
+        reflectances = list(self._use_white(reading, now_s))
+        yield self._rows.spectra(reading)
+        if self._rows.radiometry and reading.view != "dark":
+            yield self._rows.calibrated(reading, self._rows.radiometry)
+        yield from reflectances
+        if "no_white" in reading.flags:
             yield event(record, "no_white", "counts only: there is no valid dark and white reference", lost=1)
-        elif reading.view == "white":
+        if reading.view in records.WATER_VIEWS:
+            yield from self._add_to_triplets(reading, now_s)
+
+    def _use_white(self, reading: Reading, now_s: float) -> Iterator[Table]:
+        """Renew the white reference, or divide by it, or else flag the reading."""
+        if reading.view == "white":
             is_valid = is_usable(reading) and "incomplete" not in reading.flags
             yield from self._finals(self._whites.replace(reading if is_valid else None))
-        elif reading.view in records.WATER_VIEWS:
-            yield from self._add_to_triplets(reading, record.monotonic_ns / 1e9)
+        elif reading.view == "target":
+            has_light = not reading.flags & {"no_dark", "shutter_closed"}
+            if has_light and (white := self._whites.add_target(reading, now_s)):
+                yield self._rows.against_whites("reflectance_provisional", reading, white, None)
+            else:
+                reading.flags.add("no_white")
 
     def _take_file(self, record: Record) -> Iterator[Table]:
         name, _, content = record.payload.partition(b"\0")
         spectrum = parse_binary(content, name.decode(errors="replace"))
-        reading = file_reading(spectrum, record, self._labels, self._zone)
-        if reading.view == "target" and not spectrum.has_white:
-            reading.flags.add("no_white")
-        if spectrum.stored == "counts":
-            yield self._rows.spectra(reading, spectrum.serial)
-        elif not spectrum.has_white:
-            raise PhoticError(f"{spectrum.name} holds {spectrum.stored}. Save counts or reflectance.")
+        reading, now_s = file_reading(spectrum, record, self._labels, self._zone), record.monotonic_ns / 1e9
+        if reading.quantity not in QUANTITY_UNITS or math.isnan(reading.ranging.integration_ms):
+            raise PhoticError(f"{spectrum.name} holds {spectrum.stored}, which Photic cannot use as saved.")
+        yield from self._light_in_file(spectrum, reading)
         if spectrum.has_white:
             is_old = has_old_white(spectrum, self._settings.max_white_age_s)
             flags = {"one_white", "old_white"} if is_old else {"one_white"}
             relative, age_s = to_quantity(spectrum, "reflectance"), spectrum.reference_age_s
             yield self._rows.reflectance("reflectance", reading, relative, reading.counts_sd, flags, age_s)
-        if reading.view != "target" and spectrum.stored == "counts" and not math.isnan(reading.setup[0]):
-            now_s = record.monotonic_ns / 1e9
+        else:
+            yield from self._use_white(reading, now_s)
+        if reading.quantity == "counts":
+            yield self._rows.spectra(reading)
+        if reading.view in records.WATER_VIEWS and reading.quantity in ("counts", "radiance"):
             yield from self._add_to_triplets(self._files.add(reading, now_s), now_s)
+
+    def _light_in_file(self, spectrum: Spectrum, reading: Reading) -> list[Table]:
+        if reading.quantity in ("radiance", "irradiance"):
+            return [self._rows.light(reading, reading.quantity, reading.counts)]
+        radiometry = self._rows.radiometry
+        if radiometry is None or radiometry.serial != spectrum.serial:
+            try:
+                radiometry = embedded_radiometry(spectrum)
+            except PhoticError:  # Its counts and reference are whole, and need none of that.
+                radiometry = None
+        return (
+            [self._rows.calibrated(reading, radiometry)]
+            if radiometry and reading.quantity == "counts"
+            else []
+        )
 
     def _add_to_triplets(self, reading: Reading | None, now_s: float) -> Iterator[Table]:
         if reading:

@@ -42,6 +42,8 @@ class Reading:
     latitude: float = math.nan
     longitude: float = math.nan
     wind_m_s: float | None = None
+    quantity: str = "counts"
+    """What `counts` holds. A version 1 file may give radiance, whose `setup` then scales by 1."""
 
     @property
     def ranging(self) -> Ranging:
@@ -52,8 +54,8 @@ class Reading:
         """Comparable between settings."""
         return self.counts * counts_scale(self.wavelengths_nm, self.ranging, self.joins_nm)
 
-    def is_on_grid_of(self, other: "Reading") -> bool:
-        return np.array_equal(self.wavelengths_nm, other.wavelengths_nm)
+    def is_comparable(self, other: "Reading") -> bool:
+        return self.quantity == other.quantity and np.array_equal(self.wavelengths_nm, other.wavelengths_nm)
 
     def state(self) -> dict[str, Any]:
         return {**vars(self), "flags": sorted(self.flags)}

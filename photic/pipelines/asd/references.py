@@ -22,37 +22,39 @@ class Whites:
     def __init__(self) -> None:
         self.max_age_s = 0.0
         self._white: Reading | None = None
-        self._waiting: list[Reading] = []
+        self._waiting: list[tuple[float, Reading]] = []
 
-    def add_target(self, target: Reading) -> Reading | None:
+    def _suits(self, white: Reading | None, target: Reading) -> bool:
+        is_alike = white and white.setup == target.setup and white.is_comparable(target)
+        return bool(white and is_alike and abs(target.clock_s - white.clock_s) <= self.max_age_s)
+
+    def add_target(self, target: Reading, now_s: float) -> Reading | None:
         """Its white reference, if that is valid. The target then waits for the next."""
-        white = self._white
-        if not white or white.setup != target.setup or target.clock_s - white.clock_s > self.max_age_s:
+        if not self._suits(self._white, target):
             return None
-        self._waiting.append(target)
-        return white
+        self._waiting.append((now_s, target))
+        return self._white
 
     def replace(self, white: Reading | None) -> Iterator[Bracket]:
         """With None, void the reference."""
         before, self._white = self._white, white
         waiting, self._waiting = self._waiting, []
-        for target in waiting:
+        for _, target in waiting:
             assert before
-            follows = (
-                white and white.setup == target.setup and white.clock_s - target.clock_s <= self.max_age_s
-            )
-            yield target, before, white if follows else None
+            is_between = white and before.clock_s <= target.clock_s <= white.clock_s
+            yield target, before, white if is_between and self._suits(white, target) else None
 
     def expire(self, now_s: float) -> Iterator[Bracket]:
-        while self._white and self._waiting and now_s - self._waiting[0].clock_s > self.max_age_s:
-            yield self._waiting.pop(0), self._white, None
+        while self._white and self._waiting and now_s - self._waiting[0][0] > self.max_age_s:
+            yield self._waiting.pop(0)[1], self._white, None
 
     def state(self) -> dict[str, Any]:
-        return {"white": _state(self._white), "waiting": [target.state() for target in self._waiting]}
+        waiting = [[since_s, target.state()] for since_s, target in self._waiting]
+        return {"white": _state(self._white), "waiting": waiting}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self._white = _restored(state["white"])
-        self._waiting = [Reading.from_state(target) for target in state["waiting"]]
+        self._waiting = [(since_s, Reading.from_state(target)) for since_s, target in state["waiting"]]
 
 
 Triplet = tuple[Reading, Reading | None, Reading | None]
@@ -93,7 +95,7 @@ class Triplets:
     def _match(self, water: Reading) -> Triplet:
         sky, plaque = (
             other
-            if other and abs(water.clock_s - other.clock_s) <= self.max_age_s and other.is_on_grid_of(water)
+            if other and abs(water.clock_s - other.clock_s) <= self.max_age_s and other.is_comparable(water)
             else None
             for other in (self._references["sky"], self._references["plaque"])
         )

@@ -49,8 +49,7 @@ class Rows:
 
     def schemas(self, grid_nm: np.ndarray) -> dict[str, Schema]:
         if (key := grid_nm.tobytes()) not in self._schemas:
-            radiometric = self.radiometry.quantity if self.radiometry else None
-            self._schemas[key] = live_schemas(grid_nm.tolist(), radiometric, bool(self._model), self._attrs)
+            self._schemas[key] = live_schemas(grid_nm.tolist(), bool(self._model), self._attrs)
         return self._schemas[key]
 
     def _row(
@@ -70,29 +69,29 @@ class Rows:
                 **values,
             )
 
-    def spectra(self, reading: Reading, serial: int) -> Table:
-        grid_nm, calibrated = reading.wavelengths_nm, {}
-        flags: set[str] = set()
-        if radiometry := self.radiometry:
-            light = radiometry.apply(reading.counts, grid_nm, reading.ranging, reading.joins_nm)
-            if reading.view == "dark" or serial != radiometry.serial:
-                light[:] = np.nan
-            else:
-                flags = self._splice(light, reading)
-            calibrated[radiometry.quantity] = light
+    def spectra(self, reading: Reading) -> Table:
         return self._row(
             "spectra",
             reading,
-            grid_nm,
-            flags,
+            reading.wavelengths_nm,
+            set(),
             view=VIEWS.index(reading.view),
             drift=reading.drift,
             dark_drift=reading.dark_drift,
             counts=reading.counts,
             **{flag: np.nan if reading.view == "dark" else flag in reading.flags for flag in HEALTH_FLAGS},
             **reading.ranging._asdict(),
-            **calibrated,
         )
+
+    def calibrated(self, reading: Reading, radiometry: Radiometry) -> Table:
+        values = radiometry.apply(reading.counts, reading.wavelengths_nm, reading.ranging, reading.joins_nm)
+        return self.light(reading, radiometry.quantity, values)
+
+    def light(self, reading: Reading, quantity: str, values: np.ndarray) -> Table:
+        """A row of `radiance` or `irradiance`."""
+        flags = self._splice(values := values.copy(), reading)
+        view = VIEWS.index(reading.view)
+        return self._row(quantity, reading, reading.wavelengths_nm, flags, view=view, **{quantity: values})
 
     def _splice(self, values: np.ndarray, reading: Reading) -> set[str]:
         joins_nm, method = reading.joins_nm, self._settings.splice
@@ -106,8 +105,8 @@ class Rows:
             flags.add("one_white")
         else:
             white = interpolate_white(before.counts, after.counts, since_s, after.clock_s - target.clock_s)
-            is_bright = before.counts > 0.2 * before.counts.max()
-            change = float(np.median(after.counts[is_bright] / before.counts[is_bright]))
+            brightest = np.argsort(np.nan_to_num(before.counts))[len(white) // 2 :]
+            change = float(np.median(ratio(after.counts, before.counts)[brightest]))
             flags |= after.flags & _INHERITED | (
                 {"light_changed"} if abs(change - 1) > _LIGHT_CHANGE else set()
             )

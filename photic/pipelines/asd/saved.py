@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from photic.calibration.asd.radiometry import UNIT_RANGING
 from photic.formats.asd.selection import file_key, view_in_name
 from photic.formats.asd.spectrum import Spectrum
 from photic.formats.record import Record
@@ -33,7 +34,7 @@ def file_reading(
         record.utc_ns / 1e9 if math.isnan(clock_s) else clock_s,
         spectrum.wavelengths_nm,
         spectrum.joins_nm,
-        tuple(spectrum.ranging),
+        tuple(spectrum.ranging if spectrum.stored == "counts" else UNIT_RANGING),
         spectrum.values.copy(),
         np.full(len(spectrum.values), np.nan),
         flags=file_flags(spectrum) | ({"time_guessed"} if is_guessed else set()),
@@ -41,6 +42,7 @@ def file_reading(
         file=spectrum.name,
         latitude=spectrum.latitude,
         longitude=spectrum.longitude,
+        quantity=spectrum.stored or "",
     )
 
 
@@ -88,7 +90,7 @@ def _continues(last: Reading, reading: Reading) -> bool:
     is_same_series = file_key(last.file)[:2] == file_key(reading.file)[:2]
     return (
         is_same_series
-        and last.is_on_grid_of(reading)
+        and last.is_comparable(reading)
         and abs(reading.clock_s - last.clock_s) <= _LONGEST_PAUSE_S
     )
 

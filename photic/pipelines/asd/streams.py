@@ -60,6 +60,7 @@ RRS_SCALARS = (
 )
 
 _BITS = {flag: 1 << bit for bit, flag in enumerate(FLAGS)}
+_VIEW = Column("view", "u1", labels=VIEWS)
 _HEAD = (
     TIME,
     Column("measurement", "i8", description="the same in every stream"),
@@ -84,7 +85,7 @@ def spectrum_column(name: str, wavelengths_nm: Sequence[float], dtype: str = "f8
 
 
 def live_schemas(
-    wavelengths_nm: Sequence[float], radiometric: str | None, has_model: bool, attrs: Mapping[str, str]
+    wavelengths_nm: Sequence[float], has_model: bool, attrs: Mapping[str, str]
 ) -> dict[str, Schema]:
     def spectral(*names: str) -> tuple[Column, ...]:
         return tuple(spectrum_column(name, wavelengths_nm, "f4") for name in names)
@@ -93,13 +94,13 @@ def live_schemas(
         "spectra",
         (
             *_HEAD,
-            Column("view", "u1", labels=VIEWS),
+            _VIEW,
             *RANGING,
             Column("drift", description="the counts of the masked pixels"),
             Column("dark_drift", description="the same, during the dark"),
             *(Column(flag, "f4", description="the flag as 0 or 1, for alerts") for flag in HEALTH_FLAGS),
             FLAGS_COLUMN,
-            *spectral("counts", *filter(None, [radiometric])),
+            *spectral("counts"),
         ),
         (View("curves", "Counts", ("counts",)),),
         attrs,
@@ -130,4 +131,8 @@ def live_schemas(
     )
     rrs_view = View("curves", "Remote-sensing reflectance", ("rrs",))
     rrs = Schema("rrs", (*indices.columns, *spectral("rrs")), (rrs_view,), attrs)
-    return {schema.name: schema for schema in (spectra, reflectance, provisional, rrs, indices)}
+    light = [
+        Schema(name, (*_HEAD, _VIEW, FLAGS_COLUMN, *spectral(name)), attrs=attrs)
+        for name in ("radiance", "irradiance")
+    ]
+    return {schema.name: schema for schema in (spectra, reflectance, provisional, rrs, indices, *light)}

@@ -18,7 +18,7 @@ from photic.simulators.demo import Bench
 from photic.simulators.serving import TcpServer
 
 _BLOOM_PERIOD_S = 180
-_SPEED = 10
+_SPEED = 30
 
 # The station's `aim` program. A real one drives a motor; this one tells the simulator where to look.
 _AIM = """\

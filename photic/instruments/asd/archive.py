@@ -1,0 +1,31 @@
+"""Remote-sensing reflectance as a SeaBASS file."""
+
+from collections.abc import Callable, Iterable
+from itertools import chain
+from pathlib import Path
+
+from photic.errors import UsageError
+from photic.formats.output import Writer
+from photic.formats.table import Table
+
+_METHOD = "Rrs = (water - rho x sky) / (pi x plaque / its reflectance), after Mobley (1999)."
+
+
+def seabass_writers(metadata: str | Path | None, note: Callable[[str], None]) -> dict[str, Writer]:
+    """`metadata` is a TOML file of header values. `note` is told what the archive will ask for."""
+
+    def write(tables: Iterable[Table], path: Path) -> None:
+        from photic.formats.seabass import Field, read_metadata, write_seabass
+
+        first = next(rest := iter(tables), None)
+        if first is None or "rrs" not in first.schema:
+            raise UsageError("Of the ASD's streams, only rrs is written as SeaBASS. Use .csv or .h5.")
+        position = [Field("latitude", "lat", "degrees"), Field("longitude", "lon", "degrees")]
+        header = {"data_type": "above_water", "measurement_depth": "0", **read_metadata(metadata)}
+        is_simulated = "true" in first.schema.attrs.get("simulated", "")
+        comments = ["SIMULATED DATA.", _METHOD] if is_simulated else [_METHOD]
+        fields = [*position, Field("rrs", "Rrs", "1/sr")]
+        for advice in write_seabass(chain([first], rest), path, fields, header, comments):
+            note(advice)
+
+    return {".sb": write}
