@@ -1,5 +1,6 @@
 """Run an instrument's commands, one at a time, each cancellable and journalled."""
 
+import itertools
 import logging
 import queue
 import threading
@@ -41,13 +42,14 @@ class Sequencer:
         self.update_settings = update_settings
         self._jobs: dict[int, _Job] = {}
         self._latest: _Job | None = None
+        self._ids = itertools.count(recorder.run << 32)  # Not to be mistaken for those of an earlier run.
         self._lock = threading.Lock()
 
     @property
     def is_busy(self) -> bool:
         return self._latest is not None and self._latest.state == RUNNING
 
-    def start(self, words: Sequence[str], base: Path) -> dict[str, Any]:
+    def start(self, words: Sequence[str], base: Path, *, is_scheduled: bool = False) -> dict[str, Any]:
         if [word.lower() for word in words] == [CANCEL]:
             cancelled = self._latest.name if self._latest and self.is_busy else "nothing"
             self.cancel()
@@ -55,10 +57,13 @@ class Sequencer:
         name, arguments = parse_command(self.commands, words, base)
         command = self.commands[name]
         with self._lock:
-            if self._latest and self.is_busy and not command.interrupts:
-                raise PhoticError(f"'{self._latest.name}' is still running. Wait for it, or send 'cancel'.")
-            content = {"name": name, "arguments": arguments.model_dump(mode="json")}
-            job = _Job(self, self.recorder.append(STATION, COMMAND, content).seq, name, command, arguments)
+            ahead = self._latest if self.is_busy and not command.interrupts else None
+            if ahead and not ahead.is_scheduled:  # An operator's command does wait for a scheduled one.
+                raise PhoticError(f"'{ahead.name}' is still running. Wait for it, or send 'cancel'.")
+            job = _Job(self, next(self._ids), name, is_scheduled)
+            job.thread = threading.Thread(
+                target=job.run, args=(command, arguments, ahead), name=name, daemon=True
+            )
             if not command.interrupts:
                 self._latest = job
             finished = [number for number, old in self._jobs.items() if old.state != RUNNING]
@@ -87,16 +92,16 @@ class Sequencer:
 class _Job:
     """One command as it runs, and its `Session`."""
 
-    def __init__(
-        self, owner: Sequencer, job_id: int, name: str, command: Command, arguments: Settings
-    ) -> None:
+    thread: threading.Thread
+
+    def __init__(self, owner: Sequencer, job_id: int, name: str, is_scheduled: bool) -> None:
+        self.is_scheduled = is_scheduled
         self.id = job_id
         self.name = name
         self.state = RUNNING
         self.folder = owner.folder
         self.update_settings = owner.update_settings
         self.cancelled = threading.Event()
-        self.thread = threading.Thread(target=self._run, args=(command, arguments), name=name, daemon=True)
         self._owner = owner
         self._phase = ""
         self._error = ""
@@ -134,8 +139,14 @@ class _Job:
                         f"No {stream} came in {timeout_s:g} s. Check `photic status`."
                     ) from None
 
-    def _run(self, command: Command, arguments: Settings) -> None:
+    def run(self, command: Command, arguments: Settings, ahead: "_Job | None") -> None:
+        if ahead:
+            self._phase = f"waiting for the scheduled {ahead.name}"
+            ahead.thread.join()
+            self._phase = ""
+        self.record(COMMAND, {"name": self.name, "arguments": arguments.model_dump(mode="json")})
         try:
+            self.sleep(0)
             self._result = command.run(self, arguments) or {}
             end = DONE
         except Cancelled:

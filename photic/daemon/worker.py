@@ -179,7 +179,7 @@ class Worker:
             and (due := timetable.take_due(time.monotonic(), time.time()))
         ):
             try:
-                self._sequencer.start(due.words, self._config.base)
+                self._sequencer.start(due.words, self._config.base, is_scheduled=True)
             except PhoticError as error:
                 log.warning("The scheduled '%s' did not start: %s", due.command, error)
 

@@ -172,7 +172,7 @@ class TextTable:
         An empty `quantity` takes the columns that are named by a wavelength alone. Both arrays
         are empty if there is no such column.
         """
-        pattern = re.compile(rf"{re.escape(name_key(quantity))}(\d+(?:\.\d+)?)(?:nm)?")
+        pattern = re.compile(rf"{re.escape(name_key(quantity))}(\d+(?:\.\d+)?(?:e\+?0?\d)?)(?:nm)?")
         matches = [(pattern.fullmatch(name_key(name)), name) for name in self.names]
         bands = sorted((float(match[1]), name) for match, name in matches if match)
         wavelengths_nm = np.array([nm for nm, _ in bands])

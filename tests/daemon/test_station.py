@@ -211,11 +211,13 @@ def test_a_reload_touches_only_what_changed_and_a_bad_file_changes_nothing(tmp_p
         assert station.client.reload() == {"started": ["c"], "stopped": ["b"], "unchanged": ["a"]}
         write_config(
             tmp_path,
-            {"a": tables["a"], "c": {**tables["c"], "schedule": [{"command": "sample x", "every_s": 1}]}},
+            {"a": tables["a"], "c": {**tables["c"], "schedule": [{"command": "sample x 150", "every_s": 3}]}},
         )
         station.process.send_signal(signal.SIGHUP)
         wait_until(lambda: (station.instrument("c").get("command") or {}).get("state") == "done")
         assert station.instrument("a")["pid"] == pid
+        wait_until(lambda: station.instrument("c")["command"]["state"] == "running")
+        assert len(station.send("c", "sample", "mine", 2)["numbers"]) == 2  # After the scheduled one.
 
         second = photic("run", station.config)
         assert second.status == 1 and "already running" in second.err
