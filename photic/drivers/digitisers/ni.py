@@ -1,5 +1,6 @@
 """Cards that NI-DAQmx drives, in this computer or behind NI's gRPC Device Server."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -96,6 +97,7 @@ def _as_device_error(name: str) -> Iterator[None]:
 def _open_channel(address: str, settings: NiCardSettings) -> Any:
     """A channel whose calls have a deadline. nidaqmx sets none, and would wait on a hung server for ever."""
     grpc = import_extra("grpc", "ni")
+    logging.getLogger("grpc._common").disabled = True  # It logs a traceback for errors that it also raises.
 
     class Deadline(grpc.UnaryUnaryClientInterceptor):  # type: ignore[name-defined]
         def intercept_unary_unary(self, proceed: Any, call: Any, request: Any) -> Any:

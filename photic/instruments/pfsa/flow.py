@@ -77,12 +77,13 @@ class Flow:
                 self._is_wanted, self._is_pumping = on, None
                 self._changed.notify_all()
 
-    def switch(self, on: bool, otherwise: bool = False) -> None:
-        """Start or stop the pump. If it does not obey, raise, and leave it wanted as `otherwise`."""
+    def switch(self, on: bool) -> None:
+        """Start or stop the pump. A start that fails is withdrawn, so the pump never starts by surprise."""
         with self._changed:
+            was_wanted = self._is_wanted
             self._want(on)
             if not self._changed.wait_for(lambda: self._is_pumping == on, _OBEY_S):
-                self._want(otherwise)
+                self._want(on and was_wanted)
                 raise DeviceError(
                     f"The pump on {self._settings.address} did not {'start' if on else 'stop'}."
                 )
@@ -91,7 +92,7 @@ class Flow:
     def pumping(self) -> Iterator[Callable[[], None]]:
         """Pump while the block lasts. Yields a check, which raises if the flow has been interrupted."""
         was_wanted = self._is_wanted
-        self.switch(True, otherwise=was_wanted)
+        self.switch(True)
         interruptions = self._interruptions
 
         def check() -> None:

@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
 from photic.calibration.beads import Counting, fit_beads
 from photic.drivers.pump import PumpSettings
@@ -99,7 +99,8 @@ class BeadsArguments(_Measuring, _Beads):
 class PumpArguments(Settings):
     """Start or stop the pump, to prime or rinse the tubing. It lasts until the station restarts."""
 
-    state: Annotated[Literal["on", "off"], Field(description="on or off")]
+    state: Annotated[Literal["on", "off"], BeforeValidator(lambda word: str(word).lower())]
+    """on or off."""
 
 
 class Sampling:

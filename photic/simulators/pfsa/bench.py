@@ -86,13 +86,18 @@ def _serve_card(servers: ExitStack, sampler: Sampler, driver: str) -> tuple[Brea
 
 @contextmanager
 def replay_bench(
-    folder: Path, rate_hz: float = 3.5e6, particles_per_s: float = 20_000, block_s: float = 0.05
+    folder: Path,
+    rate_hz: float = 3.5e6,
+    particles_per_s: float = 20_000,
+    block_s: float = 0.05,
+    speed: float = 1,
 ) -> Iterator[Bench]:
     """A card that replays pre-encoded blocks, for benchmarks. Its buffer overflows after 4 s unread.
 
-    The flow rises with the rate, so that pulses are as many samples long as at 200 kS/s.
+    The flow rises with the rate, so that pulses are as many samples long as at 200 kS/s; `speed`
+    shortens them further. `particles_per_s` is the true rate: those that overlap make one pulse.
     """
-    setup = Setup(rate_hz, rate_hz / Setup().rate_hz, SKEW_SAMPLES)
+    setup = Setup(rate_hz, speed * rate_hz / Setup().rate_hz, SKEW_SAMPLES)
     files = provide_assets(folder, setup, {})
     block_frames = round(rate_hz * block_s)
     loop_s = math.ceil(_REPLAY_FRAMES / block_frames) * block_frames / rate_hz

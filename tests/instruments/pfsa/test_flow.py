@@ -81,3 +81,16 @@ def test_a_pump_that_was_out_of_reach_when_its_sample_ended_is_stopped_on_its_re
         line.fault = None
         wait_until(lambda: records[-1] == ("pump", {"running": False, "rpm": 50}))
         assert not pump.running
+
+
+@pytest.mark.parametrize("continuous", [False, True])
+def test_a_start_that_failed_leaves_the_pump_as_configured(pump, line, monkeypatch, continuous):
+    monkeypatch.setattr("photic.instruments.pfsa.flow._OBEY_S", 0.1)
+    with flowing(line, continuous=continuous) as (flow, records):
+        line.fault = "unplugged"
+        wait_until(lambda: records[-1][0] == "gap")
+        with pytest.raises(DeviceError, match="did not start"):
+            flow.switch(True)
+        line.fault = None
+        wait_until(lambda: records[-1][0] == "pump")
+        assert pump.running == continuous

@@ -70,6 +70,8 @@ def test_beads_of_known_concentration_give_later_samples_theirs(lab):
         Setup().flow_ml_per_s, rel=0.1
     )
 
+    assert lab.send("beads 30000 --particles 1000 --check")["error_percent"] == pytest.approx(-50, abs=9)
+
     lab.pour({"Microcystis": 7, "Navicula": 3}, 10_000)
     result = lab.send("sample '../<b>=1+1' --label pond --volume-ml 1.5")
     sample = lab.last_sample()
@@ -100,6 +102,9 @@ def test_the_guide_s_commands_run(lab, photic, tmp_path, monkeypatch):
         words = shlex.split(re.sub(r"(--seconds|--volume-ml) \d+", r"\1 1", command))
         outcome = photic(*words, *["--station", lab.station.data] * (words[0] == "send"))
         assert outcome.status == 0, (command, outcome.err)
+    for page in (GUIDE, GUIDE.with_name("pfsa-devices.md")):
+        (example,) = re.findall(r"(?s)```python\n(.*?)```", page.read_text())
+        exec(example, {})
 
 
 def test_a_blank_counts_nothing_in_clean_medium(lab):
@@ -142,7 +147,7 @@ def test_a_killed_worker_s_pump_is_stopped_by_the_next(lab):
 
 
 def test_stopping_the_station_stops_the_pump(lab):
-    lab.send("pump on")
+    lab.send("pump ON")
     assert lab.pump.running
     assert lab.station.stop() == 0
     assert not lab.pump.running

@@ -1,4 +1,4 @@
-"""How much processor time the digitiser drivers and the simulator take.
+"""How much processor time the digitiser drivers and the simulator take, and how well A is recovered.
 
 The cards' simulators run in another process, so only the driver's own time is counted. The peer is
 pyvisa's own call for a binary block.
@@ -6,15 +6,20 @@ pyvisa's own call for a binary block.
 
 import multiprocessing
 import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyvisa
 from timing import best_seconds
 
 from photic.drivers.digitisers.cards import NiCardSettings, ScpiCardSettings, open_digitiser
+from photic.instruments.pfsa.calibrating import Rig, calibrate
 from photic.simulators.pfsa.kinds import CATEGORIES
 from photic.simulators.pfsa.ni_card import SimulatedNiCard
+from photic.simulators.pfsa.optics import hidden_analyser
 from photic.simulators.pfsa.recording import simulate
+from photic.simulators.pfsa.rig import simulated_rig
 from photic.simulators.pfsa.sampler import Replay, Sampler
 from photic.simulators.pfsa.scpi_card import SimulatedScpiCard
 from photic.simulators.serving import TcpServer
@@ -76,6 +81,19 @@ def print_row(job, ours, peer, theirs, simulator):
     )
 
 
+def report_calibration_errors(analysers=10):
+    polarization = np.random.default_rng(0).normal(size=(3, 1000))
+    unseen = np.vstack([np.ones(1000), polarization / np.linalg.norm(polarization, axis=0)])
+    errors = []
+    with TemporaryDirectory() as folder, simulated_rig(Path(folder)) as bench:
+        for seed in range(analysers):
+            bench.head.analyser = hidden_analyser(seed)
+            matrix = calibrate(Rig(**bench.settings), Path(folder, "a.h5"), bench).matrix
+            measured = matrix @ bench.head.analyser @ unseen
+            errors.append(abs(measured[1:] / measured[0] - unseen[1:]).max())
+    print(f"Largest error of q, u or v on unseen states, over {analysers} analysers: {max(errors):.2%}")
+
+
 def main():
     pipe, far_end = multiprocessing.Pipe()
     server = multiprocessing.get_context("spawn").Process(target=serve, args=(far_end,), daemon=True)
@@ -96,3 +114,4 @@ def main():
 
 if __name__ == "__main__":
     main()
+    report_calibration_errors()
