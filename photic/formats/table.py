@@ -211,7 +211,7 @@ def concatenate(tables: Sequence[Table]) -> Table:
     return Table(schema, {name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
 
 
-def coalesce(tables: Iterable[Table], batch_bytes: int = 16 << 20) -> Iterator[Table]:
+def coalesce(tables: Iterable[Table], batch_bytes: int = 4 << 20) -> Iterator[Table]:
     """Join small tables into batches, so that a writer's cost per call does not matter."""
     waiting: list[Table] = []
     waiting_bytes = 0
