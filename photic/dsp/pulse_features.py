@@ -213,7 +213,7 @@ def _finish(features: np.ndarray, at: int, flags: np.ndarray) -> None:
 
 
 @_part
-def _has_valley(work: np.ndarray, length: int, peak: float, depth: float) -> bool:
+def _has_valley(work: np.ndarray, length: int, peak: float, depth: np.float32) -> bool:
     """Whether I falls by `depth` and rises by as much again."""
     start, travel = _STOKES * work.shape[1], spread(0.0)
     for at in range(0, length - 1, WIDTH):
@@ -249,8 +249,8 @@ def _measure(
     for index in range(len(windows)):
         window = windows[index]
         length, coming = window["length"], windows[min(index + 2, len(windows) - 1)]
-        for line in range(8):
-            prefetch(samples, CHANNELS * (coming["row"] - margin) + line * 64 // samples.itemsize)
+        for ahead in range(0, 3 * WIDTH, WIDTH):
+            prefetch(samples, coming["row"] - margin + ahead)
         found = window["flags"] | CLIPPED * _unpack(samples, window, margin, limits, work)
         peak = _convert(length, taps, matrix, work)
         if peak > 0:

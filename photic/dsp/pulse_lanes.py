@@ -134,12 +134,13 @@ def convolve(builder: Any, data: Any, index: Any, taps: Any, first_tap: Any) -> 
 
 
 @_operation(types.none, None, types.int64)
-def prefetch(builder: Any, data: Any, index: Any) -> None:
-    """Ask for a flat index's cache line. Any index is harmless."""
-    address = builder.bitcast(builder.gep(data, [index]), cgutils.voidptr_t)
-    kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+def prefetch(builder: Any, data: Any, frame: Any) -> None:
+    """Ask the cache for what `load_five_channels` would read. Any frame number is harmless."""
+    first = builder.bitcast(builder.gep(data, [builder.mul(frame, _I64(5))]), cgutils.voidptr_t)
+    kind = ir.FunctionType(ir.VoidType(), [first.type, _I32, _I32, _I32])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    builder.call(function, [address, _I32(0), _I32(3), _I32(1)])
+    for offset in range(0, 5 * WIDTH * (4 if data.type.pointee == ir.FloatType() else 2), 64):
+        builder.call(function, [builder.gep(first, [_I64(offset)]), _I32(0), _I32(3), _I32(1)])
 
 
 @_operation(types.int64, _LANES, _LANES)

@@ -129,8 +129,7 @@ def _compare(
     high, low, pitch = spread(threshold), spread(release), work.shape[1]
     for vector in range(CHUNK // WIDTH):
         at = WIDTH * vector
-        for line in range(0, CHANNELS * WIDTH, 64 // ahead.itemsize):
-            prefetch(ahead, CHANNELS * at + line)
+        prefetch(ahead, at)
         value = convolve(work, at, taps, 0)
         for tap in range(TAP_GROUP, len(taps), TAP_GROUP):
             value = value + convolve(work, at + tap, taps, tap)

@@ -67,8 +67,14 @@ def _choose(names: Sequence[str], wanted: Sequence[str], usual: Sequence[str], p
         return named + others
     if len(named) + len(others) == len(usual) and (not named or len(others) == 1):
         return [bare.index(_key(name)) if _key(name) in bare else others.pop(0) for name in usual]
+    lacking = ", ".join(name for name in usual if _key(name) not in bare)
+    found = (
+        f"no numbers for {lacking}; it has {shown}"
+        if named and lacking
+        else f"{len(names)} channels ({shown})"
+    )
     raise PhoticError(
-        f"{path} has {len(names)} channels ({shown}). Say which are {', '.join(usual)} with --channels."
+        f"{path} has {found}. Name {', '.join(usual)}, or the first four, or one, with --channels."
     )
 
 
@@ -191,7 +197,7 @@ def _text_tables(path: Path, expect: Sequence[str], progress: Progress) -> Itera
         yield read_table(path, expect=expect)
         return
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        header, has_header, lines_before = "", None, 0
+        header, has_header, lines_before, done = "", None, 0, 0
         while piece := file.read(_TEXT_PIECE_CHARACTERS):
             piece += file.readline(_TEXT_PIECE_CHARACTERS)
             text = header + piece
@@ -202,7 +208,7 @@ def _text_tables(path: Path, expect: Sequence[str], progress: Progress) -> Itera
                 layout = find_layout(text, str(path), expect, None)
                 header, has_header = text[: layout.body_offset], layout.has_header
             lines_before += text.count("\n", len(header))
-            progress(file.buffer.tell(), size)
+            progress(done := done + len(piece), size)
 
 
 def _open_text(path: Path, wanted: Sequence[str], usual: Sequence[str], progress: Progress) -> Signal:

@@ -8,7 +8,6 @@ import numpy as np
 
 from photic.drivers.digitisers.cards import open_digitiser
 from photic.errors import UsageError
-from photic.formats.fcs import write_fcs
 from photic.formats.output import Writer
 from photic.instruments.base import Command, Feed, Instrument, Session, Source
 from photic.instruments.pfsa import alerts, sampling
@@ -133,4 +132,6 @@ class Pfsa(Instrument[PfsaSettings]):
 
     @classmethod
     def export_writers(cls, metadata: Path | None) -> Mapping[str, Writer]:
+        from photic.formats.fcs import write_fcs  # It brings polars, which a station has no need of.
+
         return {".fcs": write_fcs}

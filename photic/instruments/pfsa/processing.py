@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from photic.calibration.analyser import load_calibration
-from photic.errors import UsageError
+from photic.errors import PhoticError, UsageError
 from photic.formats.fcs import write_fcs
 from photic.formats.output import write_tables
 from photic.formats.signals import open_signal
@@ -47,6 +47,12 @@ def process(
     """
     analyser = load_calibration(calibration) if calibration else None
     classifier = load_classifier(model) if model else None
+    for path, made in ((calibration, analyser), (model, classifier)):
+        if made and made.simulated and not options.get("simulated"):
+            raise PhoticError(
+                f"{path} was made on a simulator, so it cannot be used for real data. "
+                "If the recording is simulated too, add --simulated."
+            )
     inputs = [Path(path) for path in (recording, calibration, model) if path]
     with open_signal(Path(recording), channels, CHANNELS, progress) as signal:
         given = Options(_settle_rate(rate_hz, signal.rate_hz, recording), **options)

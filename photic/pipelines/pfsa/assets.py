@@ -24,5 +24,5 @@ def load_assets(settings: PfsaSettings) -> Assets:
     model = accept_model(load_classifier(settings.model), conditions, simulated) if settings.model else None
     beads = load_beads(settings.beads) if settings.beads else None
     if beads:
-        beads.check(conditions, simulated=simulated)
+        beads.check(conditions | {"peak_fraction": None}, simulated=simulated)  # That changes no count.
     return Assets(settings, calibration, model, beads)

@@ -105,7 +105,7 @@ class Detector:
     def __init__(self, wiring: Wiring, detection: Detection) -> None:
         self.wiring = wiring
         self._gains = wiring.polarity * np.asarray(wiring.volts_per_count, float)
-        self._watched = np.isin(CHANNELS, detection.trigger_channels) & (self._gains != 0)
+        self._watched = (self._gains != 0) & [channel in detection.trigger_channels for channel in CHANNELS]
         if not self._watched.any():
             raise UsageError(f"The trigger watches {', '.join(detection.trigger_channels)}, which is absent.")
         lowpass = lowpass_taps(detection.cutoff_hz(wiring.rate_hz) / wiring.rate_hz)

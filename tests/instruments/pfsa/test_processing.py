@@ -8,7 +8,7 @@ from photic.errors import PhoticError
 from photic.formats import signals
 from photic.formats.hdf5 import read_hdf5
 from photic.pipelines.pfsa.arrays import find_particles
-from photic.pipelines.pfsa.detection import CHANNELS
+from photic.pipelines.pfsa.detection import CHANNELS, Detection
 from tests.pfsa_signals import MATRIX, RATE_HZ, STOKES, make_signal
 
 CENTRES = np.arange(700, 12_000, 1000)
@@ -213,3 +213,10 @@ def test_threads_and_block_edges_change_nothing():
     assert alone.live_s == pytest.approx(len(counts) / RATE_HZ)
     for name, values in alone.particles.arrays.items():
         np.testing.assert_array_equal(shared.particles[name], values)
+
+
+def test_a_lower_low_pass_keeps_long_faint_pulses_whole():
+    centres = np.arange(1000, 600_000, 1000)
+    counts = make_signal(600_000, centres, sigma=50, height=25)
+    found = find_particles(counts, RATE_HZ, MATRIX, detection=Detection(lowpass_hz=3 * RATE_HZ / 300))
+    assert found.pulses == len(centres)

@@ -1,0 +1,1 @@
+"""The polarized-scattering and fluorescence particle analyser."""

@@ -1,0 +1,33 @@
+"""The PFSA from Python. Each `photic pfsa` command is one call here."""
+
+from photic.calibration.analyser import load_calibration
+from photic.calibration.beads import load_beads
+from photic.dsp.pulse_names import FEATURE_NAMES
+from photic.formats.fcs import read_fcs
+from photic.formats.pax import read_pax_export
+from photic.instruments.pfsa.calibrating import Rig, calibrate, calibrate_from_table, rig_of_station
+from photic.instruments.pfsa.processing import process
+from photic.models.particles.classifier import load_classifier
+from photic.models.particles.training import fit_classifier
+from photic.pipelines.pfsa.arrays import Options, find_particles
+from photic.pipelines.pfsa.detection import Detection
+from photic.simulators.pfsa.recording import simulate
+
+__all__ = [
+    "FEATURE_NAMES",
+    "Detection",
+    "Options",
+    "Rig",
+    "calibrate",
+    "calibrate_from_table",
+    "find_particles",
+    "fit_classifier",
+    "load_beads",
+    "load_calibration",
+    "load_classifier",
+    "process",
+    "read_fcs",
+    "read_pax_export",
+    "rig_of_station",
+    "simulate",
+]
