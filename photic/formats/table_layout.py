@@ -12,6 +12,7 @@ from photic.formats.spellings import MISSING_WORDS, looks_numeric
 
 MAX_COLUMNS = 20_000
 _SAMPLE_LINES = 300
+_SAMPLE_CELLS = 20_000
 _SAMPLE_CHARACTERS = 2 << 20
 # The comma comes late, because a file with another separator may hold decimal commas.
 _SEPARATORS = ("\t", ";", "|", ",", " ")
@@ -31,6 +32,8 @@ class Layout:
     preamble: list[str]
     body_line: int
     body_offset: int
+    sample: list[list[str]]
+    """The first rows of data."""
 
 
 def name_key(name: str) -> str:
@@ -62,8 +65,11 @@ def find_layout(text: str, source: str, expect: Sequence[str], has_header: bool 
         names, body_line = [rows[top][0].lstrip("# "), *rows[top][1:]], top + 1
         if len(below) > 1 and _is_units_row(rows[below[0]], rows[below[1]]):
             units, body_line = rows[below[0]], below[0] + 1
+    sample = [rows[number] for number in filled if number >= body_line][
+        : max(20, _SAMPLE_CELLS // len(names))
+    ]
     offset = sum(len(line) + 1 for line in lines[:body_line])
-    return Layout(separator, names, has_header, units, lines[:top], body_line, offset)
+    return Layout(separator, names, has_header, units, lines[:top], body_line, offset, sample)
 
 
 def _split(line: str, separator: str) -> list[str]:

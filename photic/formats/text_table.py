@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +10,9 @@ import polars as pl
 from photic.errors import PhoticError
 from photic.formats import spellings
 from photic.formats.csv_output import FORMULA_START
-from photic.formats.table_layout import find_layout, name_key
+from photic.formats.table_body import Body
+from photic.formats.table_layout import Layout, find_layout, name_key
 from photic.formats.text import read_text
-
-_LINE = "\0line"
-_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 
 
 def read_table(
@@ -34,68 +31,29 @@ def parse_table(
 ) -> "TextTable":
     """As `read_table`, for a table within another format, which starts at `first_line` of `source`."""
     layout = find_layout(text, source, expect, has_header)
-    body = text[layout.body_offset :].encode()
-    if layout.separator == " ":
-        body = re.sub(rb"(?m)^[ \t]+", b"", re.sub(rb"[ \t]+", b" ", body))
-    width = len(layout.names)
-    # One spare column shows a row that is longer than the header.
-    keys = [str(position) for position in range(width + 1)]
-    try:
-        cells = pl.read_csv(
-            layout.separator.encode() * width + b"\n" + body,
-            has_header=False,
-            separator=layout.separator,
-            schema=dict.fromkeys(keys, pl.String),
-            truncate_ragged_lines=True,
-        ).slice(1)
-    except pl.exceptions.PolarsError as error:
-        raise PhoticError(f"{source}: a cell has an unmatched quotation mark. Mend or remove it.") from error
-    cells = cells.select(pl.all().str.strip_chars().fill_null(""))
-    cells = cells.with_row_index(_LINE, first_line + layout.body_line)
-    is_blank = pl.all_horizontal(pl.col(keys[1:]) == "") & pl.col("0").str.contains("^(#.*|```|\x1a?)$")
-    repeats_header = pl.all_horizontal(
-        pl.col(k) == name for k, name in zip(keys, layout.names[:4], strict=False)
-    )
-    cells = cells.filter(~is_blank & ~(repeats_header & layout.has_header))
-    while len(cells) > 1 and _SUMMARY.fullmatch(cells["0"][-1]):
-        cells = cells.head(-1)
-    if len(too_long := cells.filter(pl.col(keys[-1]) != "")):
-        raise PhoticError(
-            f"{source}, line {too_long[_LINE][0]}: more cells than the {width} columns. "
-            f"Put quotes around any value that contains '{layout.separator}'."
-        )
-    return TextTable(source, layout.names, cells, layout.preamble, layout.units, layout.separator)
+    return TextTable(source, layout, Body(text, layout, source, first_line))
 
 
 class TextTable:
     """Cells by column name. Names match whatever their letter case, spacing or punctuation."""
 
-    def __init__(
-        self,
-        source: str,
-        names: Sequence[str],
-        cells: pl.DataFrame,
-        preamble: Sequence[str],
-        units: Sequence[str],
-        separator: str,
-    ) -> None:
+    def __init__(self, source: str, layout: Layout, body: Body) -> None:
         self.source = source
-        self.preamble = list(preamble)
+        self.preamble = layout.preamble
         """The lines above the header."""
-        self.units = dict(zip(names, units, strict=False))
+        self.units = dict(zip(layout.names, layout.units, strict=False))
         """By column name, if a row of units follows the header."""
-        self.lines: np.ndarray = cells[_LINE].to_numpy()
+        self.lines = body.lines
         """Each row's line in the file, for messages."""
-        self._separator = separator
-        self._cells = cells
+        self._body = body
         self._positions: dict[str, list[int]] = {}
-        self._all_names = [re.sub(f"^'('*{FORMULA_START})", r"\1", name) for name in names]
+        self._all_names = [re.sub(f"^'('*{FORMULA_START})", r"\1", name) for name in layout.names]
         self.names = [name for name in self._all_names if name]
         for position, name in enumerate(self._all_names):
             self._positions.setdefault(name_key(name), []).append(position)
 
     def __len__(self) -> int:
-        return len(self._cells)
+        return len(self.lines)
 
     def find(self, *aliases: str) -> str | None:
         """The file's own spelling of the first of these names that it has."""
@@ -117,7 +75,7 @@ class TextTable:
         return alike[0]
 
     def _column(self, name: str) -> pl.Series:
-        return self._cells[str(self._position(name))]
+        return self._body.text(self._position(name))
 
     def error_at(self, row: int, name: str, problem: str) -> PhoticError:
         """An error that names a cell's line, column and value."""
@@ -136,22 +94,14 @@ class TextTable:
 
     def matrix(self, names: Sequence[str]) -> np.ndarray:
         """Columns as float64, one row per row."""
-        columns = [self._column(name) for name in names]
-        cells = pl.concat(columns, rechunk=True) if columns else pl.Series(dtype=pl.String)
         try:
-            values = spellings.parse_numbers(cells, self._decimal_mark)
+            return self._body.numbers([self._position(name) for name in names])
         except spellings.BadCell as bad:
             raise self.error_at(bad.index % len(self), names[bad.index // len(self)], str(bad)) from None
-        return np.array(values.reshape(len(names), len(self)).T, order="C")
-
-    @cached_property
-    def _decimal_mark(self) -> str | None:
-        sample = self._cells.drop(_LINE).head(max(20, 50_000 // self._cells.width))
-        return spellings.decimal_mark(pl.concat(sample.get_columns(), rechunk=True), self._separator)
 
     def numeric_names(self) -> list[str]:
         """The columns in which most filled cells are numbers."""
-        return [name for name in self.names if spellings.is_mostly_numeric(self._column(name).head(200))]
+        return [name for name in self.names if self._body.is_mostly_numeric(self._position(name))]
 
     def times(
         self, name: str, clock: str | None = None, timezone: str | None = None

@@ -95,6 +95,19 @@ def test_an_odd_first_row_is_data_and_not_units(first):
     assert parse_table(f"x,name\n{first},a\n11,b\n", "t.csv").text("x").tolist() == [first, "11"]
 
 
+@pytest.mark.parametrize(
+    ("late", "expected"), [("8", 8), ("NA", np.nan), (" 8 ", 8), ('"8,5"', 8.5), ("8x", None)]
+)
+def test_a_column_that_begins_as_plain_numbers_is_still_read_with_care(late, expected):
+    table = parse_table("id,x\n" + "007,1\n" * 400 + f"\n008,{late}\n", "t.csv")
+    assert table.text("id")[[0, -1]].tolist() == ["007", "008"]
+    if expected is None:
+        with pytest.raises(PhoticError, match="line 403, column 'x': '8x'"):
+            table.matrix(["id", "x"])
+    else:
+        np.testing.assert_array_equal(table.matrix(["id", "x"])[-2:], [[7, 1], [8, expected]])
+
+
 def test_a_workbook_is_named_as_not_text(tmp_path):
     (tmp_path / "t.xlsx").write_bytes(b"PK\x03\x04\x00\x00")
     with pytest.raises(PhoticError, match="CSV UTF-8"):

@@ -1,0 +1,109 @@
+"""The rows under a text table's header, read as numbers where that is safe and as text otherwise."""
+
+import re
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import polars as pl
+
+from photic.errors import PhoticError
+from photic.formats import spellings
+from photic.formats.table_layout import Layout
+
+_ROW = "row"
+_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+_PLAIN_NUMBER = re.compile(r"([+-]?\d*\.?\d+([eE][+-]?\d+)?|(?i:nan))?")
+
+
+class Body:
+    """Columns are addressed by position. Empty rows, notes, repeated headers and totals are left out."""
+
+    def __init__(self, text: str, layout: Layout, source: str, first_line: int) -> None:
+        self._source = source
+        self._layout = layout
+        self._width = len(layout.names)
+        content = text[layout.body_offset :].encode()
+        if layout.separator == " ":
+            content = re.sub(rb"(?m)^[ \t]+", b"", re.sub(rb"[ \t]+", b" ", content))
+        # A first row of empty cells fixes the width. Its spare column shows rows that are too long.
+        self._content = layout.separator.encode() * self._width + b"\n" + content
+        sample = pl.Series([cell for row in layout.sample for cell in row], dtype=pl.String)
+        self._decimal_mark = spellings.decimal_mark(sample, layout.separator)
+        cells = self._without_other_rows(self._read_quickly())
+        self._rows = cells[_ROW]
+        self._columns = cells.drop(_ROW).get_columns()
+        self.lines: np.ndarray = self._rows.to_numpy() + (first_line + layout.body_line - 1)
+        if len(too_long := (self._columns[-1] != "").arg_true()):
+            raise PhoticError(
+                f"{source}, line {self.lines[too_long[0]]}: more cells than the {self._width} columns. "
+                f"Put quotes around any value that contains '{layout.separator}'."
+            )
+
+    def _read_quickly(self) -> pl.DataFrame:
+        """Columns that begin with plain numbers are parsed as such, unless any turns out to hold more."""
+        numeric = set(range(self._width)) if self._decimal_mark in (".", None) else set()
+        for row in self._layout.sample[:20]:
+            numeric -= {position for position, cell in enumerate(row) if not _PLAIN_NUMBER.fullmatch(cell)}
+        try:
+            return self._read(numeric)
+        except PhoticError:
+            return self._read(())
+
+    def _read(self, numeric: Collection[int], only: Sequence[int] | None = None) -> pl.DataFrame:
+        schema = {str(n): pl.Float64 if n in numeric else pl.String for n in range(self._width + 1)}
+        options = {"has_header": False, "separator": self._layout.separator, "truncate_ragged_lines": True}
+        try:
+            cells = pl.scan_csv(self._content, schema=schema, **options)  # type: ignore[arg-type]
+            cells = cells.select(map(str, only)) if only else cells
+            return cells.with_columns(pl.col(pl.String).str.strip_chars().fill_null("")).collect()
+        except pl.exceptions.PolarsError as error:
+            raise PhoticError(
+                f"{self._source}: a cell has an unmatched quotation mark. Remove it."
+            ) from error
+
+    def _without_other_rows(self, cells: pl.DataFrame) -> pl.DataFrame:
+        first, *others = cells.get_columns()
+        is_other = first.is_null() if first.dtype == pl.Float64 else first.str.contains("^(#.*|```|\x1a?)$")
+        cells = cells.with_row_index(_ROW)
+        suspects = cells.filter(is_other).drop("0")
+        is_empty = pl.all_horizontal(pl.col(pl.Float64).is_null(), pl.col(pl.String) == "")
+        dropped = suspects.filter(is_empty)[_ROW]
+        names = self._layout.names[:4]
+        if self._layout.has_header and all(
+            column.dtype == pl.String for column in (first, *others)[: len(names)]
+        ):
+            is_header = pl.all_horizontal(pl.col(str(n)) == name for n, name in enumerate(names))
+            dropped = pl.concat([dropped, cells.filter(is_header)[_ROW]])
+        cells = cells.slice(1) if len(dropped) == 1 else cells.filter(~pl.col(_ROW).is_in(dropped.implode()))
+        while len(cells) > 1 and _SUMMARY.fullmatch(str(cells["0"][-1])):
+            cells = cells.head(-1)
+        return cells
+
+    def text(self, position: int) -> pl.Series:
+        """As written: `007` stays `007`."""
+        if self._columns[position].dtype == pl.String:
+            return self._columns[position]
+        return self._read((), only=[position]).to_series().gather(self._rows)
+
+    def numbers(self, positions: Sequence[int]) -> np.ndarray:
+        """Raises `BadCell`, whose index counts down each of these columns in turn."""
+        values = np.empty((len(positions), len(self.lines)))
+        spelt = [
+            index for index, position in enumerate(positions) if self._columns[position].dtype == pl.String
+        ]
+        for index in {*range(len(positions))} - {*spelt}:
+            values[index] = self._columns[positions[index]].to_numpy()
+        if spelt:
+            cells = pl.concat([self._columns[positions[index]] for index in spelt], rechunk=True)
+            try:
+                values[spelt] = spellings.parse_numbers(cells, self._decimal_mark).reshape(len(spelt), -1)
+            except spellings.BadCell as bad:
+                column, row = divmod(bad.index, len(self.lines))
+                raise spellings.BadCell(spelt[column] * len(self.lines) + row, str(bad)) from None
+        return np.ascontiguousarray(values.T)
+
+    def is_mostly_numeric(self, position: int) -> bool:
+        column = self._columns[position]
+        if column.dtype == pl.String:
+            return spellings.is_mostly_numeric(column.head(200))
+        return column.null_count() < len(column)
