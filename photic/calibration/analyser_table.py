@@ -40,9 +40,9 @@ def write_readings(readings: Readings, dark_v: np.ndarray, path: Path, *, simula
 def read_readings(path: Path, full_scale_v: float, wavelength_nm: float) -> tuple[Readings, bool]:
     """The readings less their dark level, and whether they are marked as simulated."""
     table = parse_table(read_text(path, _MAX_TABLE_BYTES), str(path), expect=_DETECTORS)
+    columns = [table.require(name, f"{name} V") for name in _DETECTORS]
     if len(table) > MAX_STATES:
         raise PhoticError(f"{path} has {len(table)} rows; the limit is {MAX_STATES}. Give one mean a state.")
-    columns = [table.require(name, f"{name} V") for name in _DETECTORS]
     detectors_v = _complete_matrix(table, columns, np.ones(len(table), bool))
     for row, column in np.argwhere(abs(detectors_v) >= _NEARLY_FULL * full_scale_v)[:1]:
         raise table.error_at(
