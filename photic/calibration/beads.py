@@ -78,12 +78,12 @@ class BeadCalibration:
         if not counting.live_s > 0:
             return Concentration(math.nan, False)
         per_ml = counting.rate_per_s / self.flow_ml_per_s
-        if per_ml >= self.top_per_ml or self._is_swamped(counting):
+        if per_ml >= self.top_per_ml or self.is_swamped(counting):
             return Concentration(self.top_per_ml, True)
         # Noise raises the threshold, which hides faint particles.
         return Concentration(per_ml, bool(counting.noise > _NOISY_RATIO * self.noise))
 
-    def _is_swamped(self, counting: Counting) -> bool:
+    def is_swamped(self, counting: Counting) -> bool:
         """With no gaps between particles, the trigger takes their glow for its baseline and noise.
 
         It then finds almost nothing, as in clean water. Electrical noise leaves the baseline alone.

@@ -95,9 +95,12 @@ class Classifier:
             )
         return network.classify(features, self._columns, self._plan)
 
-    def shares(self, counts: np.ndarray) -> Shares:
-        """The corrected share of each of `labels`, from how many particles were given each."""
-        return self._corrector(counts)
+    def shares(self, counts: np.ndarray, busy_share: float = 0.0) -> Shares:
+        """The corrected share of each of `labels`, from how many particles were given each.
+
+        `busy_share` is the fraction of the time that a pulse was open, which says how many overlapped.
+        """
+        return self._corrector(counts, busy_share)
 
     def save(self, path: str | Path, inputs: Iterable[Path] = ()) -> None:
         save_bundle(self.bundle, Path(path), inputs)

@@ -6,6 +6,10 @@ import numpy as np
 
 _DEVIATIONS = 1.6448536269514722  # Of a 90 % interval.
 _IMAGINED_COUNT = 0.5  # A label that was not seen may still be there.
+# A pulse hides a second particle about as often as the beam is busy. On simulated mixtures, this
+# share of such pulses is called unknown, and a class wins them this much more or less than is fair.
+_OVERLAPS_CALLED_UNKNOWN = 1 / 3
+_OVERLAP_UNFAIRNESS = 0.3
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ class ShareCorrector:
         self._inverse = (right.T / np.maximum(strengths, 1e-6)) @ left.T
         self._smoothed_rates = _smoothed(confusion)
 
-    def __call__(self, counts: np.ndarray) -> Shares:
+    def __call__(self, counts: np.ndarray, busy_share: float = 0.0) -> Shares:
         counts = np.asarray(counts, float)
         particles = counts.sum()
         if particles == 0:
@@ -67,7 +71,8 @@ class ShareCorrector:
         rates = np.vstack([self._smoothed_rates, _smoothed(counts)])
         weights = np.append(share[:-1] ** 2 * self._doubt, 1 / particles)
         scatter = np.diag(weights @ rates) - (rates.T * weights) @ rates
-        return Shares(share, unconstrained, self._inverse.T @ scatter @ self._inverse)
+        shares = Shares(share, unconstrained, self._inverse.T @ scatter @ self._inverse)
+        return _allow_for_overlaps(shares, busy_share) if busy_share > 0 else shares
 
     def _constrain(self, seen: np.ndarray, share: np.ndarray) -> np.ndarray:
         """Take classes with negative shares as absent, and fit the rest by weighted least squares."""
@@ -78,6 +83,18 @@ class ShareCorrector:
             share = np.zeros(len(share))
             share[is_present] = np.linalg.lstsq((self._rates[is_present] * weights).T, seen * weights)[0]
         return share / share.sum()
+
+
+def _allow_for_overlaps(shares: Shares, busy_share: float) -> Shares:
+    """Two familiar particles in one pulse can look like a stranger, which would thin every class."""
+    lost = _OVERLAPS_CALLED_UNKNOWN * busy_share
+    overlaps = np.zeros(len(shares.share))
+    overlaps[-1] = min(shares.share[-1], shares.share[:-1].sum() * lost / (1 - lost))
+    rest = 1 - overlaps[-1]
+    share = (shares.share - overlaps) / rest
+    unfairness = _OVERLAP_UNFAIRNESS * busy_share * (np.diag(share) - np.outer(share, share))
+    covariance = shares.covariance / rest**2 + unfairness @ unfairness
+    return Shares(share, (shares.unconstrained - overlaps) / rest, covariance)
 
 
 def measure_drift(confusions: np.ndarray) -> np.ndarray:

@@ -130,7 +130,7 @@ def fit_classifier(
     progress: Progress = no_progress,
     **recipe: Any,
 ) -> Classifier:
-    """`train`, from arrays. `groups` names each row's species, in a model of phyla. `recipe` fills a `Recipe`."""
+    """`train`, from arrays. `groups` names each row's species; `recipe` fills a `Recipe`."""
     text = np.asarray(labels, str)
     kinds = text if groups is None else np.asarray(groups)
     examples = Examples(

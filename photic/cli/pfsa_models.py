@@ -1,0 +1,232 @@
+"""`photic pfsa train`, `classify`, `report` and `beads`."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from photic.cli.console import Output, note, print_table, progress_bar
+
+if TYPE_CHECKING:
+    from photic.instruments.pfsa.reporting import Report
+    from photic.models.class_scores import ClassScores
+    from photic.models.particles.shares import Shares
+
+_FILE = "a feature table (CSV, FCS, .h5), a station's data folder, or one of its samples as FOLDER#NAME"
+Model = Annotated[Path, typer.Option(help="A classifier from `photic pfsa train`.")]
+Simulated = Annotated[bool, typer.Option("--simulated", help="Say so of tables that came from a simulator.")]
+NonAlgal = Annotated[str, typer.Option(help="The classes that are no algae, with commas.")]
+
+
+def register(app: typer.Typer) -> None:
+    for command in (train, classify, report, beads):
+        app.command()(command)
+
+
+def train(
+    sources: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="[LABEL=]FILE...", help=f"FILE is {_FILE}. Without LABEL, it has its own labels."
+        ),
+    ],
+    output: Annotated[
+        Path, typer.Option("-o", "--output", help="The model file to write, such as algae.h5.")
+    ],
+    blank: Annotated[
+        list[str] | None, typer.Option(help="A medium blank, besides those in the data folders.")
+    ] = None,
+    features: Annotated[
+        str, typer.Option(help="pfec (38), pac (6 means), all, or columns with commas.")
+    ] = "pfec",
+    compare: Annotated[bool, typer.Option("--compare", help="Score the 6 means alone too.")] = False,
+    taxonomy: Annotated[
+        Path | None, typer.Option(help="A table of label and class, for a model of phyla.")
+    ] = None,
+    species: Annotated[
+        str, typer.Option(help="Labels, with commas; other algae become 'other species'.")
+    ] = "",
+    non_algal: NonAlgal = "",
+    method: Annotated[Literal["default", "paper"], typer.Option(help="Which network.")] = "default",
+    split: Annotated[
+        Literal["auto", "time", "recording"], typer.Option(help="auto: by recording if each label has three.")
+    ] = "auto",
+    unknown_rate: Annotated[
+        float, typer.Option(help="The share of familiar particles called unknown.")
+    ] = 0.03,
+    epochs: Annotated[int, typer.Option(help="The most passes over the particles.")] = 30,
+    seed: Annotated[int, typer.Option(help="The same seed and particles give the same model.")] = 0,
+    simulated: Simulated = False,
+) -> None:
+    """Train a classifier on cultures, and write a report beside it."""
+    from photic.instruments.pfsa import training
+    from photic.models.particles.training import Recipe
+
+    with progress_bar("Training") as progress:
+        trained = training.train(
+            [_labelled(source) for source in sources],
+            output,
+            blanks=blank or (),
+            features=features.lower() if features.lower() in ("pfec", "pac", "all") else _words(features),
+            taxonomy=taxonomy,
+            species=_words(species),
+            non_algal=_words(non_algal),
+            recipe=Recipe(method, split, unknown_rate, epochs, seed),
+            compare=compare,
+            simulated=simulated,
+            progress=progress,
+        )
+    for title, trial in trained.trials.items():
+        _print_scores(trial.scores, f"{_mark(trained.model.simulated)}{title}, split by {trial.split}")
+        print(f"Stated probabilities are off by {100 * trial.calibration_error:.1f} points on average.\n")
+    _tell(trained.notes, f"Wrote model {trained.model.id} to {output}, and its report to {trained.report}.")
+
+
+def classify(
+    source: Annotated[str, typer.Argument(metavar="FILE", help=f"FILE is {_FILE}.")],
+    model: Model,
+    output: Output,
+    simulated: Simulated = False,
+) -> None:
+    """Give each particle a label and a probability."""
+    from photic.instruments.pfsa import classifying
+
+    with progress_bar("Classifying") as progress:
+        found = classifying.classify(source, model, output, simulated=simulated, progress=progress)
+    shares = found.model.shares(found.counts)
+    rows = [
+        (label, f"{found.counts[code]:,}", _interval(shares, code))
+        for code, label in enumerate(found.model.labels)
+    ]
+    print_table((f"{_mark(found.simulated)}Class", "Particles", "Corrected share, % (90 % interval)"), rows)
+    if found.scores:
+        _print_scores(found.scores, "Against the true labels")
+    _tell(found.notes, f"Wrote {found.counts.sum():,} particles to {output}.")
+
+
+def report(
+    sources: Annotated[list[str], typer.Argument(metavar="FILE...", help=f"FILE is {_FILE}.")],
+    model: Model,
+    output: Annotated[Path, typer.Option("-o", "--output", help="The folder to write the report in.")],
+    reference: Annotated[
+        Path | None, typer.Option(help="A table of microscopy counts or chlorophyll.")
+    ] = None,
+    beads: Annotated[Path | None, typer.Option(help="A bead calibration, in place of the station's.")] = None,
+    non_algal: NonAlgal = "",
+    simulated: Simulated = False,
+) -> None:
+    """Report each sample's shares, its dominant and common species, and its concentration."""
+    from photic.instruments.pfsa import reporting
+
+    with progress_bar("Classifying") as progress:
+        found = reporting.report(
+            sources,
+            model,
+            output,
+            reference=reference,
+            beads=beads,
+            non_algal=_words(non_algal),
+            simulated=simulated,
+            progress=progress,
+        )
+    _print_samples(found)
+    if found.comparisons:
+        rows = [
+            (c.quantity, c.units, len(c.samples), _number(c.mean_error, ".1f"), _number(c.pearson_r, ".3f"))
+            for c in found.comparisons
+        ]
+        print_table(
+            ("Against the reference", "PFSA's measure", "Samples", "Mean error, points", "Pearson r"), rows
+        )
+    _tell(found.notes, f"Wrote the report to {output}.")
+
+
+def beads(
+    data: Annotated[str, typer.Argument(help="A station's data folder, or one bead run as FOLDER#NAME.")],
+    output: Annotated[Path, typer.Option("-o", "--output", help="The calibration file to write.")],
+    per_ml: Annotated[
+        float | None, typer.Option(help="Replaces the concentration stated at the time.")
+    ] = None,
+) -> None:
+    """Make a bead calibration from a recorded run, which turns counts into particles per mL."""
+    from photic.instruments.pfsa.bead_runs import calibrate_beads
+
+    fitted = calibrate_beads(data, output, per_ml=per_ml)
+    print(f"{_mark(fitted.simulated)}The effective flow is {fitted.flow_ml_per_s:.4g} mL/s.")
+    print(f"Counting {fitted.beads:,} beads leaves it uncertain by {100 / fitted.beads**0.5:.1f} %.")
+    print(f"The counting range ends at {fitted.top_per_ml:,.0f} particles per mL.")
+    note(f"Wrote bead calibration {fitted.id} to {output}.")
+
+
+def _labelled(argument: str) -> str | tuple[str, str]:
+    label, equals, source = argument.partition("=")
+    if not equals or Path(argument).exists():
+        return argument
+    if not (label.strip() and source):
+        raise typer.BadParameter(f"'{argument}' should be LABEL=FILE.")
+    return label.strip(), str(Path(source).expanduser()) if source.startswith("~/") else source
+
+
+def _words(listed: str) -> list[str]:
+    return [word.strip() for word in listed.split(",") if word.strip()]
+
+
+def _mark(is_simulated: bool) -> str:
+    return "SIMULATED. " * is_simulated
+
+
+def _number(value: float, style: str) -> str:
+    return format(value, style) if math.isfinite(value) else ""
+
+
+def _interval(shares: "Shares", code: int) -> str:
+    share, low, high = (100 * values[code] for values in (shares.share, shares.low, shares.high))
+    return f"{share:.1f} ({low:.1f}-{high:.1f})" if math.isfinite(share) else ""
+
+
+def _print_scores(scores: "ClassScores", title: str) -> None:
+    print(f"{title}: balanced accuracy {scores.balanced_accuracy:.3f}, accuracy {scores.accuracy:.3f}")
+    rows = [
+        (name, f"{tested:,}", *(_number(value, ".3f") for value in (*values, unknown / tested)))
+        for name, tested, unknown, *values in zip(
+            scores.classes,
+            scores.support,
+            scores.confusion[:, -1],
+            scores.recall,
+            scores.precision,
+            scores.f1,
+            strict=True,
+        )
+        if tested
+    ]
+    print_table(("Class", "Tested", "Recall", "Precision", "F1", "Unknown"), rows)
+
+
+def _print_samples(found: "Report") -> None:
+    for sample in found.samples:
+        bound = "over " * ("lower_bound" in sample.flags)
+        facts = [
+            f"{sample.counts.sum():,} particles",
+            *[f"{bound}{sample.per_ml:,.0f}/mL"] * math.isfinite(sample.per_ml),
+        ]
+        print(f"{_mark(found.simulated)}{sample.name}: {', '.join([*facts, *sample.flags])}")
+        rows = [
+            (
+                label,
+                f"{sample.counts[code]:,}",
+                _interval(sample.shares, code),
+                _interval(sample.algal_shares, code),
+                rank,
+                _number(sample.class_per_ml[code], ",.0f"),
+            )
+            for code, (label, rank) in enumerate(
+                zip(found.model.labels, sample.ranks(found.model.labels), strict=True)
+            )
+        ]
+        print_table(("Class", "Count", "% of all", "% of algae", "Rank", "Per mL"), rows)
+
+
+def _tell(notes: list[str], outcome: str) -> None:
+    for line in (*notes, outcome):
+        note(line)

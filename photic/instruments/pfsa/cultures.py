@@ -1,0 +1,255 @@
+"""Gather labelled particles to train on: their features, their classes, and what is left out."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from photic.dsp.pulse_names import FEATURE_NAMES, MEAN_NAMES
+from photic.errors import PhoticError, UsageError
+from photic.formats.bundle import check_conditions
+from photic.formats.table import concatenate
+from photic.formats.table_layout import name_key
+from photic.instruments.pfsa.particle_files import Particles, Sample, Source, locate, read_table_file
+from photic.models.particles.blanks import LEAST_BLANK_PARTICLES, find_look_alikes
+from photic.models.particles.classifier import UNKNOWN
+from photic.models.particles.training import Examples
+
+Labelled = Source | tuple[str, Source]
+"""A source whose particles carry their labels, or a label and the source that is all of it."""
+
+OTHER_SPECIES = "other species"
+_NON_ALGAL = {name_key(name) for name in ("Other SPM", "SPM", "non-algal", "sediment", "detritus", "beads")}
+OTHER_MEAN_NAMES = ("I", "Q", "U", "V", "P", "ch5")  # As published tables from such instruments have them.
+_MOST_INCOMPLETE = 0.1
+
+
+@dataclass(frozen=True)
+class Classes:
+    """How labels become classes. By default, each label is one."""
+
+    taxonomy: Mapping[str, str] = field(default_factory=dict)
+    """Each label's class, such as a species' phylum."""
+    species: Sequence[str] = ()
+    """If any are named, they stay classes, and the other algae become `other species`."""
+    non_algal: Sequence[str] = ()
+    """Classes that are no algae, besides those with a name such as `Other SPM` or `sediment`."""
+
+    def is_algal(self, name: str) -> bool:
+        return name_key(name) not in _NON_ALGAL | {name_key(other) for other in self.non_algal}
+
+    def assign(self, labels: Sequence[str]) -> dict[str, str]:
+        taxonomy = {label.casefold(): name for label, name in self.taxonomy.items()}
+        species = {name.casefold() for name in self.species}
+        classes = {label: taxonomy.get(label.casefold(), label) for label in labels}
+        _require_known(self.species, labels)
+        _require_known(self.non_algal, [*labels, *classes.values()])
+        if species:
+            return {
+                label: label
+                if label.casefold() in species
+                else OTHER_SPECIES
+                if self.is_algal(name)
+                else name
+                for label, name in classes.items()
+            }
+        known = taxonomy.keys() | {name.casefold() for name in taxonomy.values()}
+        if taxonomy and (absent := [label for label in labels if label.casefold() not in known]):
+            raise PhoticError(f"The taxonomy gives no class for: {', '.join(absent)}. Add a row for each.")
+        return classes
+
+
+def _require_known(names: Sequence[str], labels: Sequence[str]) -> None:
+    for name in names:
+        if name.casefold() not in {label.casefold() for label in labels}:
+            raise PhoticError(
+                f"No particle is labelled '{name}'. There are: {', '.join(dict.fromkeys(labels))}."
+            )
+
+
+def read_taxonomy(path: str | Path) -> dict[str, str]:
+    """From a table with the columns `label` (or `species`) and `class` (or `phylum`)."""
+    from photic.formats.text_table import read_table
+
+    keys, values = ("label", "species", "variety"), ("class", "phylum", "category", "group")
+    table = read_table(path, expect=(*keys, *values))
+    labels, classes = table.require(*keys), table.require(*values)
+    taxonomy: dict[str, str] = {}
+    spellings: dict[str, str] = {}
+    for row, (label, name) in enumerate(
+        zip(table.text(labels).tolist(), table.text(classes).tolist(), strict=True)
+    ):
+        name = spellings.setdefault(name.casefold(), name)
+        if not name or taxonomy.setdefault(label.casefold(), name) != name:
+            raise table.error_at(row, labels, "needs exactly one class.")
+    return taxonomy
+
+
+@dataclass(frozen=True)
+class Cultures:
+    examples: Examples
+    simulated: bool
+    conditions: dict[str, Any]
+    look_alikes: dict[str, int]
+    """By label, how many particles were left out because they look like a blank's."""
+    notes: list[str]
+
+
+def gather(
+    sources: Iterable[Labelled], blanks: Iterable[Source], features: str | Sequence[str], classes: Classes
+) -> Cultures:
+    notes: list[str] = []
+    read = [found for source in sources for found in _read(source, notes)]
+    read += [(None, particles) for source in blanks for particles in _read_blank(source)]
+    samples = [particles for label, particles in read if label]
+    if not samples:
+        raise PhoticError("There are no labelled particles. Give LABEL=FILE, or record samples with --label.")
+    names = choose_features(samples, features)
+    spellings: dict[str, str] = {}
+    labels = [spellings.setdefault(label.casefold(), label) for label, _ in read if label]
+    class_of = classes.assign(list(spellings.values()))
+    rows = [_complete_rows(particles, names, notes) for particles in samples]
+    look_alikes: Counter[str] = Counter()
+    if len(blank := _pool([particles for label, particles in read if not label], names, notes)):
+        for position, label in enumerate(labels):
+            # Silt is meant to look like silt.
+            if classes.is_algal(class_of[label]) and len(rows[position]):
+                is_alike = find_look_alikes(rows[position], blank, names)
+                rows[position] = rows[position][~is_alike]
+                look_alikes[label] += int(is_alike.sum())
+    sizes = [len(part) for part in rows]
+    examples = Examples(
+        np.vstack(rows),
+        names,
+        labels=np.repeat([class_of[label] for label in labels], sizes),
+        kinds=np.repeat(labels, sizes),
+        recordings=np.repeat(np.arange(len(rows)), sizes),
+    )
+    every = [particles for _, particles in read]
+    return Cultures(examples, any(p.simulated for p in every), _conditions(every), dict(look_alikes), notes)
+
+
+def choose_features(samples: Sequence[Particles], wanted: str | Sequence[str]) -> list[str]:
+    """`pfec` is a PFSA's 38, or else every numeric column, as is `all`; `pac` is the six means."""
+    if not isinstance(wanted, str):
+        return list(dict.fromkeys(wanted))
+    first = samples[0]
+    if wanted == "pac":
+        means = MEAN_NAMES if not all(map(first.find, OTHER_MEAN_NAMES)) else OTHER_MEAN_NAMES
+        return [name if means is MEAN_NAMES else str(first.find(name)) for name in means]
+    if wanted not in ("pfec", "all"):
+        raise UsageError(f"Features are pfec, pac, all, or a list of columns; not '{wanted}'.")
+    if wanted == "pfec" and 2 * sum(first.find(name) is not None for name in FEATURE_NAMES) > len(
+        FEATURE_NAMES
+    ):
+        return list(FEATURE_NAMES)
+    names = first.feature_names()
+    for other in samples[1:]:
+        names += [name for name in other.feature_names() if not first.find(name) and name not in names]
+    if not names:
+        raise PhoticError(f"{first.source} has no columns of numbers to use as features.")
+    return names
+
+
+def _read(labelled: Labelled, notes: list[str]) -> Iterator[tuple[str | None, Particles]]:
+    """Each sample's label and particles. A blank has no label."""
+    label, source = labelled if isinstance(labelled, tuple) else (None, labelled)
+    path, name = locate(source)
+    if path.is_dir():
+        yield from _read_recording(path, name, label, notes)
+        return
+    table = read_table_file(path)
+    for particles in table.by_sample():
+        yield from [(label, particles)] if label else _by_label(particles, notes)
+
+
+def _by_label(particles: Particles, notes: list[str]) -> Iterator[tuple[str, Particles]]:
+    if (column := particles.true_label_column()) is None:
+        raise PhoticError(f"{particles.source} has no 'label' column of true classes. Give it as LABEL=FILE.")
+    labels = particles.text(column)
+    spelt, firsts, codes = np.unique(labels, return_index=True, return_inverse=True)
+    folded = np.array([label.casefold() for label in spelt.tolist()])[codes]
+    for key in dict.fromkeys(folded[np.sort(firsts)].tolist()):
+        rows = np.flatnonzero(folded == key)
+        if key in ("", UNKNOWN):
+            notes.append(f"{particles.source}: left out {len(rows):,} rows whose label is {key or 'empty'}.")
+        else:
+            yield str(labels[rows[0]]), particles.take(rows, particles.sample)
+
+
+def _read_recording(
+    folder: Path, name: str | None, label: str | None, notes: list[str]
+) -> Iterator[tuple[str | None, Particles]]:
+    from photic.instruments.pfsa.recordings import Recording
+
+    recording = Recording(folder, name)
+    if label and not recording.has_samples:
+        yield from ((label, particles) for particles in _joined(recording.every_particle()))
+        return
+    notes += [f"Left out sample '{sample.name}', which was cut short." for sample in recording.cut_short]
+    chosen = [s for s in recording.samples if (s.label or label) and (s.kind == "sample" or name is not None)]
+    if label and name is None and len({sample.label.casefold() for sample in chosen}) > 1:
+        raise PhoticError(
+            f"{folder} holds samples with different labels. Name one, as {label}={folder}#NAME."
+        )
+    if not chosen:
+        raise PhoticError(
+            f"{folder} holds no labelled sample. Record one with --label, or give LABEL={folder}#NAME."
+        )
+    blanks = [s for s in Recording(folder).samples if s.kind == "blank"]
+    blanks = [blank for blank in blanks if blank.number not in {sample.number for sample in chosen}]
+    for particles in _joined(recording.particles([*chosen, *blanks])):
+        yield None if particles.sample in blanks else label or particles.sample.label, particles
+
+
+def _read_blank(source: Source) -> list[Particles]:
+    path, name = locate(source)
+    if not path.is_dir():
+        return [read_table_file(path)]
+    from photic.instruments.pfsa.recordings import Recording
+
+    recording = Recording(path, name)
+    if not (blanks := [sample for sample in recording.samples if sample.kind == "blank" or name is not None]):
+        raise PhoticError(f"{path} holds no blank. Record one with: photic send pfsa blank")
+    return _joined(recording.particles(blanks))
+
+
+def _joined(pieces: Iterable[Particles]) -> list[Particles]:
+    by_sample: dict[Sample, list[Particles]] = {}
+    for piece in pieces:
+        by_sample.setdefault(piece.sample, []).append(piece)
+    return [replace(run[0], table=concatenate([piece.table for piece in run])) for run in by_sample.values()]
+
+
+def _complete_rows(particles: Particles, names: Sequence[str], notes: list[str]) -> np.ndarray:
+    features = particles.features(names)
+    is_complete = np.isfinite(features).all(axis=1)
+    if not is_complete.all():
+        problem = particles.describe_incomplete(features, names)
+        if is_complete.mean() < 1 - _MOST_INCOMPLETE:
+            raise PhoticError(f"{problem}. Fill them in, or choose other columns with --features.")
+        notes.append(f"{problem}. They are left out.")
+    return features[is_complete]
+
+
+def _pool(blanks: Sequence[Particles], names: Sequence[str], notes: list[str]) -> np.ndarray:
+    rows = np.vstack([np.empty((0, len(names)), np.float32), *(blank.features(names) for blank in blanks)])
+    rows = rows[np.isfinite(rows).all(axis=1)]
+    if blanks and len(rows) < LEAST_BLANK_PARTICLES:
+        notes.append(f"The blank has only {len(rows)} particles, too few to know their look-alikes by.")
+        return rows[:0]
+    return rows
+
+
+def _conditions(samples: Sequence[Particles]) -> dict[str, Any]:
+    agreed: dict[str, Any] = {}
+    for particles in samples:
+        try:
+            check_conditions(agreed, particles.conditions, "an earlier sample")
+        except PhoticError as error:
+            raise PhoticError(f"{particles.source} cannot be trained on with the rest: {error}") from error
+        agreed |= {name: value for name, value in particles.conditions.items() if value is not None}
+    return agreed

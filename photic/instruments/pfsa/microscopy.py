@@ -1,0 +1,223 @@
+"""Compare samples with a table of microscopy counts or chlorophyll."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from photic.errors import PhoticError
+from photic.formats.table import Column, Schema, Table, concatenate
+from photic.formats.table_layout import name_key
+from photic.formats.text_table import TextTable, read_table
+from photic.instruments.pfsa.composition import Composition
+from photic.instruments.pfsa.cultures import OTHER_SPECIES
+from photic.models.particles.classifier import Classifier
+
+_SAMPLE = ("sample", "sample_name", "sample_id", "name", "site", "station", "id")
+_CLASS = ("class", "species", "phylum", "taxon", "label")
+_AMOUNT = (
+    "count",
+    "cells",
+    "cells_per_ml",
+    "cells/mL",
+    "per_ml",
+    "density",
+    "abundance",
+    "share",
+    "percent",
+    "%",
+)
+_UNITS = re.compile(r"\s*[(\[].*|[\s_]*(%|percent|share|(cells)?[\s_]*(/|per)[\s_]*m?l)$", re.IGNORECASE)
+_CHLOROPHYLL = re.compile(r"t?chl(orophyll)?a?([uµμm]g.*)?")
+ALGAL_SHARE = "% of the algae"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    quantity: str
+    """A class, or `chlorophyll`."""
+    samples: list[str]
+    reference: np.ndarray
+    reference_units: str
+    measured: np.ndarray
+    units: str
+    low: np.ndarray
+    high: np.ndarray
+
+    @property
+    def mean_error(self) -> float:
+        """The mean absolute difference, in percentage points. NaN unless both sides are shares."""
+        is_comparable = self.units == self.reference_units == ALGAL_SHARE
+        return float(np.abs(self.measured - self.reference).mean()) if is_comparable else math.nan
+
+    @property
+    def pearson_r(self) -> float:
+        """NaN for under three samples, or if either side never varies."""
+        if len(self.samples) < 3 or not (np.ptp(self.measured) and np.ptp(self.reference)):
+            return math.nan
+        return float(np.corrcoef(self.measured, self.reference)[0, 1])
+
+
+def compare(
+    samples: Sequence[Composition], model: Classifier, is_algal: np.ndarray, path: Path, notes: list[str]
+) -> list[Comparison]:
+    algae = [label for label, is_one in zip(model.labels, is_algal, strict=True) if is_one]
+    table = read_table(path, expect=(*_SAMPLE, *_CLASS, *algae))
+    is_long = table.find(*_CLASS) is not None and table.find(*_AMOUNT) is not None
+    keys, amounts = _read_long(table, algae, notes) if is_long else _read_wide(table, algae, notes)
+    matched = [sample for sample in samples if name_key(sample.given_name) in keys]
+    if not matched:
+        raise PhoticError(f"{path} names none of the samples: {', '.join(s.name for s in samples[:12])}.")
+    if absent := [sample.name for sample in samples if name_key(sample.given_name) not in keys]:
+        notes.append(f"{path} has no row for: {', '.join(absent[:12])}{', ...' * (len(absent) > 12)}.")
+    rows = [keys.index(name_key(sample.given_name)) for sample in matched]
+    amounts = {name: (values[rows], units) for name, (values, units) in amounts.items()}
+    found = [c for c in _comparisons(matched, model, is_algal, amounts) if c.samples]
+    if not found:
+        raise PhoticError(
+            f"{path} has no values to compare. It needs chlorophyll, or columns for {', '.join(algae)}."
+        )
+    return found
+
+
+Amounts = dict[str, tuple[np.ndarray, str]]
+"""By class or `chlorophyll`: each sample's value, and the units as the table gives them."""
+
+
+def _read_wide(table: TextTable, algae: Sequence[str], notes: list[str]) -> tuple[list[str], Amounts]:
+    naming = table.require(*_SAMPLE)
+    keys = [name_key(name) for name in table.text(naming).tolist()]
+    if repeated := [row for row, key in enumerate(keys) if key and keys.index(key) != row]:
+        raise table.error_at(repeated[0], naming, "has two rows. Keep one, or their mean.")
+    classes = {name_key(name): name for name in algae}
+    amounts: Amounts = {}
+    unused = []
+    for column in (name for name in table.names if name != naming):
+        key = name_key(column) if name_key(column) in classes else name_key(_UNITS.sub("", column))
+        name = classes.get(key, "chlorophyll" if _CHLOROPHYLL.fullmatch(key) else None)
+        if name in amounts:
+            raise PhoticError(f"{table.source} has two columns for {name}. Remove one.")
+        if name is None:
+            unused.append(column)
+        else:
+            amounts[name] = _amounts(table, column), f"{column} {table.units.get(column, '')}".strip()
+    if unused:
+        notes.append(
+            f"{table.source}: these columns name no algal class, and are not used: {', '.join(unused)}."
+        )
+    return keys, amounts
+
+
+def _read_long(table: TextTable, algae: Sequence[str], notes: list[str]) -> tuple[list[str], Amounts]:
+    """A row for each sample and taxon. A class that a sample does not list was not seen in it."""
+    column = table.require(*_AMOUNT)
+    keys, rows = np.unique(
+        [name_key(name) for name in table.text(table.require(*_SAMPLE))], return_inverse=True
+    )
+    classes = {name_key(name): name for name in algae}
+    taxa = table.text(table.require(*_CLASS))
+    named = np.array([classes.get(name_key(taxon), OTHER_SPECIES) for taxon in taxa])
+    if OTHER_SPECIES not in algae and len(unused := np.unique(taxa[named == OTHER_SPECIES])):
+        notes.append(
+            f"{table.source}: these are no algal class of the model, and are not used: {', '.join(unused)}."
+        )
+    values = _amounts(table, column)
+    amounts = {name: (np.bincount(rows, np.where(named == name, values, 0)), column) for name in algae}
+    return keys.tolist(), amounts if np.isin(named, algae).any() else {}
+
+
+def _amounts(table: TextTable, column: str) -> np.ndarray:
+    values = table.numbers(column)
+    if len(negative := np.flatnonzero(values < 0)):
+        raise table.error_at(negative[0], column, "is negative. Leave a cell empty if it was not measured.")
+    return values
+
+
+def _comparisons(
+    samples: Sequence[Composition], model: Classifier, is_algal: np.ndarray, amounts: Amounts
+) -> Iterator[Comparison]:
+    names = [sample.name for sample in samples]
+    classes = [label for label in model.labels if label in amounts]
+    is_whole = len(classes) == is_algal.sum() > 1
+    total = np.sum([amounts[name][0] for name in classes], axis=0)
+    # A lower bound would bend the correlation.
+    per_ml = np.array([s.class_per_ml * (np.nan if "lower_bound" in s.flags else 1) for s in samples])
+    has_per_ml = np.isfinite(per_ml).any()
+    for name in classes:
+        (values, units), code = amounts[name], model.labels.index(name)
+        shares = 100 * np.array(
+            [
+                [s.algal_shares.share[code], s.algal_shares.low[code], s.algal_shares.high[code]]
+                for s in samples
+            ]
+        )
+        is_density = bool(re.search(r"(/|per)[\s_]*m?l", units, re.IGNORECASE))
+        if is_whole:
+            yield _paired(
+                name,
+                names,
+                100 * values / np.where(total > 0, total, np.nan),
+                ALGAL_SHARE,
+                shares,
+                ALGAL_SHARE,
+            )
+        elif re.search("%|percent", units, re.IGNORECASE):
+            yield _paired(name, names, values, ALGAL_SHARE, shares, ALGAL_SHARE)
+        elif not (is_density and has_per_ml):
+            yield _paired(name, names, values, units, shares, ALGAL_SHARE)
+        if is_density and has_per_ml:
+            yield _paired(name, names, values, units, per_ml[:, [code] * 3], "particles/mL")
+    if "chlorophyll" in amounts:
+        algae = per_ml if has_per_ml else 100 * np.array([sample.shares.share for sample in samples])
+        measured = np.repeat(algae[:, is_algal].sum(axis=1, keepdims=True), 3, axis=1)
+        yield _paired(
+            "chlorophyll",
+            names,
+            *amounts["chlorophyll"],
+            measured,
+            "algae/mL" if has_per_ml else "algae, % of particles",
+        )
+
+
+def _paired(
+    quantity: str,
+    names: list[str],
+    reference: np.ndarray,
+    reference_units: str,
+    measured: np.ndarray,
+    units: str,
+) -> Comparison:
+    """`measured` has the columns value, low and high. Samples that either side lacks are dropped."""
+    rows = np.flatnonzero(np.isfinite(reference) & np.isfinite(measured[:, 0]))
+    value, low, high = measured[rows].T
+    return Comparison(
+        quantity, [names[row] for row in rows], reference[rows], reference_units, value, units, low, high
+    )
+
+
+def comparison_tables(comparisons: Sequence[Comparison], simulated: bool) -> tuple[Table, Table]:
+    """The pairs of values, and how well they agree."""
+    what = tuple(Column(name, "str") for name in ("quantity", "units", "reference_units"))
+    mark = Column("simulated", "u1")
+    pairs = Schema(
+        "comparison", (Column("sample", "str"), *what, Column("measured"), Column("reference"), mark)
+    )
+    scores = (Column("samples", "i8"), Column("mean_error"), Column("pearson_r"))
+    agreement = Schema("agreement", (*what, *scores, mark))
+    pair_rows, agreement_rows = [], []
+    for found in comparisons:
+        shared = {column.name: getattr(found, column.name) for column in what} | {"simulated": simulated}
+        for name, measured, reference in zip(found.samples, found.measured, found.reference, strict=True):
+            pair_rows.append(
+                Table.of_row(pairs, sample=name, measured=measured, reference=reference, **shared)
+            )
+        measures = {
+            "samples": len(found.samples),
+            "mean_error": found.mean_error,
+            "pearson_r": found.pearson_r,
+        }
+        agreement_rows.append(Table.of_row(agreement, **measures, **shared))
+    return concatenate(pair_rows), concatenate(agreement_rows)
