@@ -65,9 +65,10 @@ class Body:
         first, *others = cells.get_columns()
         is_other = first.is_null() if first.dtype == pl.Float64 else first.str.contains("^(#.*|```|\x1a?)$")
         cells = cells.with_row_index(_ROW)
-        suspects = cells.filter(is_other).drop("0")
-        is_empty = pl.all_horizontal(pl.col(pl.Float64).is_null(), pl.col(pl.String) == "")
-        dropped = suspects.filter(is_empty)[_ROW]
+        suspects = cells.filter(is_other)
+        is_empty = pl.all_horizontal(pl.col(pl.Float64).is_null(), pl.col(pl.String).exclude("0") == "")
+        is_note = pl.col("0").cast(pl.String).str.contains("^# " if self._layout.separator != " " else "^#$")
+        dropped = suspects.filter(is_empty | is_note)[_ROW]
         names = self._layout.names[:4]
         if self._layout.has_header and all(
             column.dtype == pl.String for column in (first, *others)[: len(names)]

@@ -46,6 +46,7 @@ def find_layout(text: str, source: str, expect: Sequence[str], has_header: bool 
     lines = lines[: min(_SAMPLE_LINES, len(lines) - (len(text) > _SAMPLE_CHARACTERS))]
     try:
         separator = _find_separator(lines)
+        lines = _uncomment_header(lines, separator)
         rows = [_split(line, separator) for line in lines]
     except csv.Error as error:
         raise PhoticError(f"{source} is not a table: {error}.") from error
@@ -83,7 +84,19 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _is_comment(line: str, row: list[str]) -> bool:
-    return line.startswith("#") and len(row) == 1
+    """Whereas `#12` may be a sample's name."""
+    return line.startswith("# ") or (line.startswith("#") and len(row) == 1)
+
+
+def _uncomment_header(lines: list[str], separator: str) -> list[str]:
+    """NumPy and many loggers write the header as a comment, just above the numbers."""
+    first = next((number for number, line in enumerate(lines) if line.strip() and line[0] != "#"), 0)
+    if first and lines[first - 1].startswith("# "):
+        header = "  " + lines[first - 1][2:]  # As long as before, so that offsets hold.
+        cells = _split(lines[first], separator)
+        if len(_split(header, separator)) == len(cells) and any(map(looks_numeric, cells)):
+            return [*lines[: first - 1], header, *lines[first:]]
+    return lines
 
 
 def _find_separator(lines: list[str]) -> str:
