@@ -9,10 +9,12 @@ import pytest
 from photic import acs
 from photic.formats.output import write_tables
 from photic.formats.record import CLOCK_STEP, GAP, PHASE, STATION, STOP, TICK
+from photic.models.pigments.training import fit
 from photic.pipelines.acs.blanks import BlankLimits
 from photic.simulators.acs import cruise, ship
 from photic.simulators.acs.meter import Meter
 from photic.simulators.acs.ocean import Casting, Underway, position, pure_water
+from tests.pigments_support import made_up_match_ups
 from tests.pipelines.acs.sea import START_NS, grid, seconds_of
 from tests.station import Replay
 from tests.support import assert_tables_equal
@@ -220,3 +222,17 @@ def test_oois_calibration_is_kept_whole_beside_the_journal(tmp_path, real_data):
     replay.feed(STATION, TICK)
     assert len(replay.rows("spectra")) == 275
     assert replay.rows("spectra")["a"][0, 0] == pytest.approx(0.009667, abs=1e-6)
+
+
+def test_a_size_model_swapped_in_during_a_cast_serves_that_cast(tmp_path):
+    fit(made_up_match_ups(), "sizes").save(tmp_path / "sizes.h5")
+    meter, settings = Meter(QUICK_CAST), {**SHIP, "deployment": "profile"}
+    replay = station(tmp_path, meter, **settings)
+    play(replay, meter, 0, 20)
+    with_model = {"pigments": {"size_model": tmp_path / "sizes.h5"}, **settings}
+    replay.configure({"address": "unused", "device": tmp_path / "acs.dev", **with_model})
+    play(replay, meter, 20, 50)
+    sizes = replay.rows("profile_sizes")
+    assert (len(sizes), sizes["depth"][0]) == (len(replay.rows("profiles")), 0.5)
+    assert not sizes.flagged("published_coefficients", "retrieval_flags").any()
+    assert sizes["depth"][np.nanargmax(sizes["tchla"])] == pytest.approx(13, abs=2)
