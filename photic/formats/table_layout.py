@@ -106,7 +106,9 @@ def _find_separator(lines: list[str]) -> str:
         unquoted = (re.sub(r'"[^"]*"', "x", line.strip(" ")) for line in body)
         if sum(separator in line for line in unquoted) <= len(body) / 2:
             continue
-        if separator == " " and not any(all(map(looks_numeric, line.split()[1:])) for line in body):
+        if separator == " " and not any(
+            2 * sum(map(looks_numeric, line.split())) >= len(line.split()) for line in body
+        ):
             break  # One column of text with spaces in it.
         return separator
     return ","
