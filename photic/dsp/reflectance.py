@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from photic.dsp.jit import kernel
+from photic.dsp.lanes import load, splat, store
 from photic.dsp.savgol import savgol_matrix
 
 WINDOW, ORDER = 11, 3
 _RING_ROWS = 16
+_LANES = 64
 
 
 class Response(NamedTuple):
@@ -105,14 +107,19 @@ def _reflectance(
 ) -> None:
     samples, taps = frames.shape[2], weights.shape[1]
     # The window's rows stay in cache, so a frame crosses the memory bus once.
-    ring = np.empty((_RING_ROWS, samples), np.float32)
+    stride = -(-samples // _LANES) * _LANES + 16  # The spare cache line keeps rows from evicting each other.
+    room = np.zeros(_RING_ROWS * stride + 16, np.float32)
+    skip = np.int64((64 - room.ctypes.data % 64) // 4)
+    ring = room[skip : skip + _RING_ROWS * stride].reshape(_RING_ROWS, stride)
     for line in range(len(frames)):
-        frame, loaded = frames[line], 0
-        for output in range(len(starts)):
-            start, target = starts[output], out[line, out_bands[output]]
-            for source in range(max(loaded, start), start + taps):
+        frame, loaded, first = frames[line], 0, 0
+        while first < len(starts):
+            end = first + 1
+            while taps > 1 and end < len(starts) and starts[end] + taps - starts[first] <= _RING_ROWS:
+                end += 1
+            for source in range(max(loaded, starts[first]), starts[end - 1] + taps):
                 band = sources[source]
-                row = ring[source % _RING_ROWS] if taps > 1 else target
+                row = ring[source % _RING_ROWS] if taps > 1 else out[line, out_bands[first]]
                 counts, darks, gains = frame[band], dark[band], gain[band]
                 for x in range(samples):
                     row[x] = _value(counts[x], darks[x], gains[x], ceiling)
@@ -121,23 +128,31 @@ def _reflectance(
                     low = _value(frame[below, x], dark[below, x], gain[below, x], ceiling)
                     high = _value(frame[above, x], dark[above, x], gain[above, x], ceiling)
                     row[x] = low + (high - low) * (band - below) / max(above - below, 1)
-            loaded = start + taps
             if taps > 1:
-                _weigh(ring, start, weights[output], target)
+                _weigh(ring, starts[first:end], weights[first:end], out[line], out_bands[first:end])
+            loaded, first = starts[end - 1] + taps, end
 
 
-@kernel(fastmath={"contract"})
-def _weigh(ring: np.ndarray, start: int, w: np.ndarray, out: np.ndarray) -> None:
-    # Spelt out, so that the weights sit in registers and the loop over samples is vectorised.
-    w0, w1, w2, w3, w4, w5, w6, w7, w8, w9, w10 = w
-    last = _RING_ROWS - 1
-    r0, r1, r2 = ring[start & last], ring[(start + 1) & last], ring[(start + 2) & last]
-    r3, r4, r5 = ring[(start + 3) & last], ring[(start + 4) & last], ring[(start + 5) & last]
-    r6, r7, r8 = ring[(start + 6) & last], ring[(start + 7) & last], ring[(start + 8) & last]
-    r9, r10 = ring[(start + 9) & last], ring[(start + 10) & last]
-    for x in range(len(out)):
-        first = w0 * r0[x] + w1 * r1[x] + w2 * r2[x] + w3 * r3[x] + w4 * r4[x] + w5 * r5[x]
-        out[x] = first + (w6 * r6[x] + w7 * r7[x] + w8 * r8[x] + w9 * r9[x] + w10 * r10[x])
+@kernel
+def _weigh(
+    ring: np.ndarray, starts: np.ndarray, weights: np.ndarray, out: np.ndarray, bands: np.ndarray
+) -> None:
+    """Several outputs take each stretch of samples in turn, while it is in the fastest cache."""
+    samples, stride = out.shape[1], ring.shape[1]
+    narrow = np.empty(_LANES, np.float32) if samples < _LANES else ring[0]
+    for first in range(0, samples, _LANES):
+        x = max(min(first, samples - _LANES), 0)
+        for output in range(len(starts)):
+            total = splat(np.float32(0), _LANES)
+            for tap in range(WINDOW):
+                values = load(ring, (starts[output] + tap) % _RING_ROWS * stride + x, _LANES)
+                total = total + splat(weights[output, tap], _LANES) * values
+            if samples >= _LANES:
+                store(out, bands[output] * samples + x, total)
+            else:
+                store(narrow, 0, total)
+                for sample in range(samples):
+                    out[bands[output], sample] = narrow[sample]
 
 
 def smooth_spectra(spectra: np.ndarray, plan: BandPlan) -> np.ndarray:
@@ -151,8 +166,13 @@ def mean_spectra(cube: np.ndarray, is_used: np.ndarray) -> np.ndarray:
     """Each line's mean over the used samples, by band, leaving out NaN: (lines, bands)."""
     means = np.empty(cube.shape[:2], np.float32)
     for line in range(cube.shape[0]):
+        first, end = 0, cube.shape[2]
+        while first < end and not is_used[line, first]:
+            first += 1
+        while first < end and not is_used[line, end - 1]:
+            end -= 1
         for band in range(cube.shape[1]):
-            means[line, band] = _mean_where(cube[line, band], is_used[line])
+            means[line, band] = _mean_where(cube[line, band, first:end], is_used[line, first:end])
     return means
 
 

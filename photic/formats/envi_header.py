@@ -77,7 +77,8 @@ def _readings(text: str) -> list[list[float]]:
         for parting, mark in _LIST_SPELLINGS
     ]
     pieces = spelt[0]
-    if len(pieces) % 2 == 0 and "." not in text:  # As in 400,5,401,9: commas do both jobs.
+    # As in 400,5,401,9, where commas do both jobs. A list that rises as it stands is not such a one.
+    if len(pieces) % 2 == 0 and "." not in text and pieces != sorted(pieces, key=lambda p: (len(p), p)):
         spelt.append([f"{whole}.{part}" for whole, part in zip(pieces[::2], pieces[1::2], strict=True)])
     readings = []
     for items in spelt:

@@ -28,6 +28,7 @@ TILE_LINES, _MARGIN_LINES = 256, 32
 _SEARCH_LINES = 4096
 POOR_CORRELATION = 0.5
 _MOST_SCALE = 50
+_MIRROR_MARGIN = 0.05
 
 TILES = Schema(
     "registration",
@@ -116,7 +117,7 @@ def fuse(
             coarse.clean_reflectance, coarse.cube, coarse_bands, Path(scratch, "swir.hdr"), advance
         )
         moving = replace(moving, is_reversed=fine.layout.direction != coarse.layout.direction)
-        moving, offset = _orient(fixed, moving, mirror)
+        moving, offset, mirror_notes = _orient(fixed, moving, mirror)
         qualities, worst = [], None
         for tile in _tiles(fixed, moving, offset):
             first = int(tile.quality["first_line"])
@@ -134,7 +135,7 @@ def fuse(
         _draw(folder / "registration.png", fixed, moving, worst or tile, qualities)
     tiles = Table(TILES, {column.name: [row[column.name] for row in qualities] for column in TILES.columns})
     write_tables(tiles, folder / "registration.csv", inputs=inputs)
-    notes += ["The SWIR is mirrored, and was flipped."] * moving.is_mirrored
+    notes += mirror_notes
     if poor := int(((tiles["correlation"] < POOR_CORRELATION) & (tiles["covered"] > 0)).sum()):
         notes.append(
             f"{poor} of {len(tiles)} tiles match poorly (correlation under {POOR_CORRELATION}). "
@@ -190,28 +191,36 @@ def _grid(first_line: int, lines: int, samples: int) -> np.ndarray:
     return np.stack(np.mgrid[first_line : first_line + lines, :samples], axis=-1)
 
 
-def _orient(fixed: Components, moving: Components, mirror: bool | None) -> tuple[Components, np.ndarray]:
-    """The SWIR's components, flipped and signed to match, and their offset in lines and samples."""
+def _orient(
+    fixed: Components, moving: Components, mirror: bool | None
+) -> tuple[Components, np.ndarray, list[str]]:
+    """The SWIR's components, flipped and signed to match, their offset in lines and samples, and notes."""
+    if mirror is not None:
+        return *_placed(fixed, replace(moving, is_mirrored=mirror)), []
+    plain, flipped = (_placed(fixed, replace(moving, is_mirrored=flip)) for flip in (False, True))
+    gain = _texture_match(fixed, *flipped) - _texture_match(fixed, *plain)
+    if gain > _MIRROR_MARGIN:
+        return *flipped, ["The SWIR is mirrored, and was flipped."]
+    doubt = "The core has too little texture to show whether the SWIR is mirrored. If it is, give --mirror."
+    return *plain, [doubt] * (gain > -_MIRROR_MARGIN)
 
-    def start_of(image: Components) -> np.ndarray:
-        return image.window(np.arange(min(image.cube.lines, _SEARCH_LINES)), np.arange(image.cube.samples))
 
-    trials = []
-    for is_mirrored in (False, True) if mirror is None else (mirror,):
-        turned = replace(moving, is_mirrored=is_mirrored)
-        offset, sign = registration.find_offset(start_of(fixed), start_of(turned))
-        turned, score = replace(turned, sign=sign), 0.0
-        if mirror is None:  # Layers look the same in a mirror, so only the finished match can tell.
-            first, end = (
-                max(-offset[0], 0),
-                min(fixed.cube.lines, moving.cube.lines - offset[0], _SEARCH_LINES),
-            )
-            start = max((first + end - TILE_LINES // 2) // 2, first)
-            score = _register(fixed, turned, offset, start, min(start + TILE_LINES // 2, end)).quality[
-                "correlation"
-            ]
-        trials.append((score / (registration.CLEARLY_BETTER if is_mirrored else 1), turned, offset))
-    return max(trials, key=lambda trial: trial[0])[1:]
+def _placed(fixed: Components, moving: Components) -> tuple[Components, np.ndarray]:
+    starts = (
+        image.window(np.arange(min(image.cube.lines, _SEARCH_LINES)), np.arange(image.cube.samples))
+        for image in (fixed, moving)
+    )
+    offset, sign = registration.find_offset(*starts)
+    return replace(moving, sign=sign), offset
+
+
+def _texture_match(fixed: Components, moving: Components, offset: np.ndarray) -> float:
+    """Of half a tile, from the middle of what the search for the offset saw."""
+    first, end = max(-offset[0], 0), min(fixed.cube.lines, moving.cube.lines - offset[0], _SEARCH_LINES)
+    start = max((first + end - TILE_LINES // 2) // 2, first)
+    stop = min(start + TILE_LINES // 2, end)
+    own = fixed.window(np.arange(start, stop), np.arange(fixed.cube.samples))
+    return registration.texture_similarity(own, _register(fixed, moving, offset, start, stop).registered)
 
 
 def _tiles(fixed: Components, moving: Components, offset: np.ndarray) -> Iterator[_Tile]:

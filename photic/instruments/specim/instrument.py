@@ -1,6 +1,7 @@
 """A Specim line scanner with one or more cameras."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -80,6 +81,13 @@ class Specim(Instrument[SpecimSettings]):
             area(cube, core_indices.band_mean(cube, plan.sources))
         for camera in self.settings.cameras.values():
             transforms.transform(camera.transform, spectra, wavelengths_nm)
+
+    def acquisition_keys(self) -> frozenset[str]:
+        return frozenset({"reference_lines", "keep_scans_gb"})
+
+    def health_alerts(self) -> Mapping[str, Mapping[str, Any]]:
+        at_once = {"average_s": 0, "persist_s": 0, "no_data_s": None}
+        return {"lost_lines": {"stream": "scans", "column": "lost", "above": 0.5, **at_once}}
 
     def bytes_per_day(self) -> tuple[float, float]:
         """Without the frames, which depend on the cores: `scan` checks the disk for those."""

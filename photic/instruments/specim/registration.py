@@ -8,8 +8,8 @@ from photic.dsp.sift_flow import sift_flow
 from photic.errors import import_extra
 
 SMALLEST_SIDE = 12
-CLEARLY_BETTER = 1.1
-"""An inverted or mirrored match must beat the plain one by this factor."""
+_INVERTED_BY = 1.1
+"""An inverted match must beat the plain one by this factor."""
 _DETAIL_PX, _STRUCTURE_PX, _FLOW_PX = 1.5, 4.0, 1.5
 _PLAIN_ROUNDS, _MATCHED_ROUNDS = 2, 3
 _ENLARGE_BELOW_PX = 64
@@ -54,6 +54,13 @@ def similarity(fixed: np.ndarray, moved: np.ndarray, is_inside: np.ndarray) -> f
     return float(first @ second / spread) if spread > 0 else 0.0
 
 
+def texture_similarity(fixed: np.ndarray, moved: np.ndarray) -> float:
+    """The same without layers and the liner's edges, which look alike in a mirror."""
+    across = [image - image.mean(axis=1, keepdims=True) for image in (fixed, moved)]
+    first, second = (image - image.mean(axis=0) for image in across)
+    return similarity(first, second, np.ones(fixed.shape[:2], bool))
+
+
 def find_offset(fixed: np.ndarray, moving: np.ndarray) -> tuple[np.ndarray, int]:
     """The whole-pixel shift at which the images match best, and -1 if they do so inverted, else 1."""
     first, second = (_contrast(image[..., 0].copy(), _STRUCTURE_PX) for image in (fixed, moving))
@@ -66,7 +73,7 @@ def find_offset(fixed: np.ndarray, moving: np.ndarray) -> tuple[np.ndarray, int]
         overlaps.append(np.where(overlap >= 0.5, overlap, np.inf).astype(np.float32))
     # Over the root of the overlap, a chance match is as unlikely at one shift as at another.
     scores = sums / np.sqrt(np.outer(*overlaps))
-    sign = -1 if -scores.min() > CLEARLY_BETTER * scores.max() else 1
+    sign = -1 if -scores.min() > _INVERTED_BY * scores.max() else 1
     row, column = np.unravel_index((sign * scores).argmax(), shape)
     return np.array([shifts[0][row], shifts[1][column]]), sign
 

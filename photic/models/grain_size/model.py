@@ -42,7 +42,7 @@ def predict_members(members: Sequence[Member], spectra: np.ndarray, bands_nm: np
     transformed = {name: transform(name, spectra, bands_nm) for name in {m.transform for m in members}}
     for member in members:
         features = transformed[member.transform]
-        if len(member.selected) < features.shape[1]:
+        if not np.array_equal(member.selected, np.arange(features.shape[1])):
             features = features.take(member.selected, axis=1)
         with np.errstate(invalid="ignore", over="ignore"):
             total += np.where(np.isfinite(features.sum(axis=1)), member.regressor.predict(features), np.nan)

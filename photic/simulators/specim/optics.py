@@ -1,5 +1,6 @@
 """Simulated cameras: what each counts with its shutter closed, over the tile and over the core."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 from photic.simulators.specim.core import TILE_REFLECTANCE, WIDTH_MM, SimulatedCore
 
 View = Literal["dark", "tile", "core"]
+_DETAIL_MM = 0.25
 
 
 @dataclass(frozen=True)
@@ -43,9 +45,10 @@ class Optics:
     def looks_at(self, line: np.ndarray | int, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The depth and the distance across, in mm, of pixels' centres."""
         depth_mm, across_mm = (line + 0.5) * self.pixel_mm, (sample + 0.5) * self.pixel_mm
+        depth_mm, across_mm = np.broadcast_arrays(depth_mm, across_mm)
         return (
             depth_mm + self.offset_mm[0] + self.wobble_mm * np.sin(depth_mm / 14 + across_mm / 20),
-            across_mm + self.offset_mm[1] + self.wobble_mm * np.cos(depth_mm / 19 + 0 * across_mm),
+            across_mm + self.offset_mm[1] + self.wobble_mm * np.cos(depth_mm / 19),
         )
 
     @cached_property
@@ -62,11 +65,19 @@ class Optics:
             response[band, sample] = 0
         return full * random.normal(0.06, 0.002, response.shape), response
 
+    def _mean_reflectance(self, core: SimulatedCore, line: int) -> np.ndarray:
+        """A pixel gathers the light of its whole area, which matters once it is as large as the finest detail."""
+        points = math.ceil(self.pixel_mm / _DETAIL_MM)
+        down, across = (np.indices((points, points)).reshape(2, -1, 1) + 0.5) / points - 0.5
+        depth_mm, across_mm = self.looks_at(line + down, np.arange(self.samples) + across)
+        seen = core.reflectance(depth_mm.ravel(), across_mm.ravel(), self.wavelengths_nm)
+        return seen.reshape(self.bands, -1, self.samples).mean(axis=1)
+
     def frame(self, core: SimulatedCore, view: View, line: int, exposure_ms: float) -> np.ndarray:
         """Counts as (bands, samples). A view's line always has the same noise."""
         seen: np.ndarray | float = TILE_REFLECTANCE * (view == "tile")
         if view == "core":
-            seen = core.reflectance(*self.looks_at(line, np.arange(self.samples)), self.wavelengths_nm)
+            seen = self._mean_reflectance(core, line)
         (dark, response), full = self._detector, 2**self.bits
         signal = (seen * response + 2e-4 * full) * exposure_ms  # The second term is the dark current.
         noise = np.random.default_rng([len(view), ord(view[0]), line]).standard_normal(dark.shape, np.float32)
@@ -78,7 +89,7 @@ class Optics:
 
 
 VNIR = Optics("Simulated VNIR", 96, 80, (400, 1000), 12, 10.0, slice(0, 3))
-SWIR = Optics("Simulated SWIR", 48, 64, (970, 2550), 16, 5.0, slice(62, 64), ((20, 24),), (1.6, -0.7), 0.5)
+SWIR = Optics("Simulated SWIR", 48, 128, (970, 2550), 16, 5.0, slice(126, 128), ((20, 24),), (1.6, -0.7), 0.5)
 
 
 def write_header(path: Path, optics: Optics, lines: int, exposure_ms: float) -> None:
