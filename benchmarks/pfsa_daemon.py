@@ -1,7 +1,7 @@
 """The whole daemon, fed over loopback by a card that replays pre-encoded blocks.
 
 First five channels at 3.5 MS/s with 20,000 particles/s, for loss and memory; then the default
-rate, for processor time and latency. The first part writes about 1.3 GB a minute.
+rate, for processor time and latency. The first part writes about 1.1 GB a minute.
 """
 
 import argparse
@@ -25,7 +25,7 @@ SETTLE_S = 3
 
 
 def serve_card(folder, rate_hz, particles_per_s, pipe):
-    with replay_bench(folder, rate_hz, particles_per_s, BLOCK_S) as bench:
+    with replay_bench(folder, rate_hz, particles_per_s, BLOCK_S, speed=2) as bench:
         pipe.send(bench.settings)
         pipe.recv()
 
@@ -108,22 +108,20 @@ def run(rate_hz, particles_per_s, seconds, scratch):
             sum(path.stat().st_size for path in data.rglob("*") if path.parent.name in ("journal", "results"))
             / 1e6
         )
-    watched_s, thirds = float(intervals["live_s"].sum()), np.array_split(memory_mb, 3)
+    thirds_mb = [f"{part.max():.0f}" for part in np.array_split(memory_mb, 3)]
+    from_record, from_sample = (f"{np.median(ms):.1f}, {np.percentile(ms, 99):.1f}" for ms in latencies_ms.T)
+    rows = {
+        "Particles/s, classified": f"{received / (last_ns - first_ns) * 1e9:,.0f}",
+        "Received, stored": f"{received:,}, {stored:,}",
+        "Messages missed, losses recorded": f"{missed}, {lost}",
+        "Processor, of one core": f"{cpu:.1%}",
+        "Peak memory in each third of the run, MB": ", ".join(thirds_mb),
+        "Latency from the journal record, ms: median, p99": from_record,
+        "Latency from the block's last sample, ms: median, p99": from_sample,
+        "Disk, MB/s": f"{disk_mb / float(intervals['live_s'].sum()):.2f}",
+    }
     print(f"\n5 x {rate_hz / 1e6:g} MS/s for {seconds:g} s")
-    print(f"| Particles/s, classified | {received / (last_ns - first_ns) * 1e9:,.0f} |")
-    print(f"| Received, stored | {received:,}, {stored:,} |")
-    print(
-        f"| Messages missed, losses recorded, seconds lost | {missed}, {lost}, {float(intervals['lost_s'].sum()):g} |"
-    )
-    print(f"| Processor, of one core | {cpu:.1%} |")
-    print(
-        f"| Peak memory in each third of the run, MB | {', '.join(f'{part.max():.0f}' for part in thirds)} |"
-    )
-    for since, values in zip(("its journal record", "the block's last sample"), latencies_ms.T, strict=True):
-        print(
-            f"| Latency from {since}, ms: median, p99 | {np.median(values):.1f}, {np.percentile(values, 99):.1f} |"
-        )
-    print(f"| Disk, MB/s | {disk_mb / watched_s:.2f} |", flush=True)
+    print(*(f"| {name} | {value} |" for name, value in rows.items()), sep="\n", flush=True)
     return received == stored and not missed and not lost
 
 
@@ -135,7 +133,7 @@ if __name__ == "__main__":
     given = parser.parse_args()
     multiprocessing.set_start_method("spawn")
     default_s = min(given.seconds, 60) if given.default_seconds is None else given.default_seconds
-    # About one particle in five arrives while another is in the beam, so more are sent than must be counted.
-    parts = [(3.5e6, 31_000, given.seconds), (200e3, 400, default_s)]
+    # Three particles in ten hide in others' pulses, so more are sent than must be counted.
+    parts = [(3.5e6, 30_000, given.seconds), (200e3, 400, default_s)]
     is_whole = [run(*part, given.scratch) for part in parts if part[2]]
     sys.exit(0 if all(is_whole) else "Particles were lost.")

@@ -5,10 +5,14 @@ from photic.calibration.beads import load_beads
 from photic.dsp.pulse_names import FEATURE_NAMES
 from photic.formats.fcs import read_fcs
 from photic.formats.pax import read_pax_export
+from photic.instruments.pfsa.bead_runs import calibrate_beads
 from photic.instruments.pfsa.calibrating import Rig, calibrate, calibrate_from_table, rig_of_station
+from photic.instruments.pfsa.classifying import classify
 from photic.instruments.pfsa.processing import process
+from photic.instruments.pfsa.reporting import report
+from photic.instruments.pfsa.training import train
 from photic.models.particles.classifier import load_classifier
-from photic.models.particles.training import fit_classifier
+from photic.models.particles.training import Recipe, fit_classifier
 from photic.pipelines.pfsa.arrays import Options, find_particles
 from photic.pipelines.pfsa.detection import Detection
 from photic.simulators.pfsa.recording import simulate
@@ -17,9 +21,12 @@ __all__ = [
     "FEATURE_NAMES",
     "Detection",
     "Options",
+    "Recipe",
     "Rig",
     "calibrate",
+    "calibrate_beads",
     "calibrate_from_table",
+    "classify",
     "find_particles",
     "fit_classifier",
     "load_beads",
@@ -28,6 +35,8 @@ __all__ = [
     "process",
     "read_fcs",
     "read_pax_export",
+    "report",
     "rig_of_station",
     "simulate",
+    "train",
 ]

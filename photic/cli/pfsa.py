@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from photic.cli import pfsa_calibrate
+from photic.cli import pfsa_calibrate, pfsa_models
 from photic.cli.console import Output, command_group, note, progress_bar
 
 if TYPE_CHECKING:
@@ -110,3 +110,4 @@ def _report(found: "Processed", output: Path) -> None:
 
 
 pfsa_calibrate.register(app)
+pfsa_models.register(app)

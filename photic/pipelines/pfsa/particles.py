@@ -1,4 +1,4 @@
-"""The `particles` stream, and its preview, `pulse`."""
+"""The `particles` stream, and `preview`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,7 +14,7 @@ from photic.pipelines.pfsa.measurer import measure, particle_columns, provenance
 _PERCENT = np.linspace(0, 100, 51)
 _ALONG = (Axis.of("through_pulse", _PERCENT, "%"),)
 PREVIEW = Schema(
-    "pulse",
+    "preview",
     (
         TIME,
         Column("duration_ms", "f4", "ms"),

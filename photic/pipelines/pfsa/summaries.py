@@ -100,29 +100,38 @@ class Summaries:
     def row(self, schema: Schema, tally: Tally, reference: Reference | None, **own: Any) -> Table:
         values = _health(tally, reference)
         flags = tally.flags | Flag.gap * (tally.lost_s > 0) | Flag.baseline_lost * (tally.unsettled_s > 0)
-        is_swamped = tally.busy_s > _SWAMPED_BUSY_SHARE * tally.live_s
-        is_swamped |= values["noise_ratio"] > _SWAMPED_NOISE_RATIO
-        is_valid = not flags & _SAYS_NOTHING_OF_THE_WATER and tally.live_s > 0
-        per_ml, rate_per_s = math.nan, tally.rate_per_s if is_valid and not is_swamped else math.nan
-        if self._beads and is_valid:
-            counting = Counting(tally.pulses, tally.live_s, tally.busy_s, tally.baseline, tally.noise)
-            per_ml, is_lower_bound = self._beads.concentration(counting)
-            is_swamped |= is_lower_bound
-        values |= {"rate_per_s": rate_per_s, "particles_per_ml": per_ml}
-        values |= self._classes(tally, per_ml, is_valid)
-        return Table.of_row(schema, **values, flags=flags | Flag.lower_bound * is_swamped, **own)
+        is_water = not flags & _SAYS_NOTHING_OF_THE_WATER and tally.live_s > 0
+        counting = Counting(tally.pulses, tally.live_s, tally.busy_s, tally.baseline, tally.noise)
+        # The few pulses of a swamped trigger are crowds, so they give neither a rate nor classes.
+        is_swamped = self._is_swamped(counting, values["noise_ratio"])
+        is_countable = is_water and not is_swamped
+        per_ml, is_past_range = (
+            self._beads.concentration(counting) if self._beads and is_water else (math.nan, False)
+        )
+        values |= {
+            "rate_per_s": counting.rate_per_s if is_countable else math.nan,
+            "particles_per_ml": per_ml,
+        }
+        values |= self._classes(tally, per_ml if is_countable else math.nan, is_countable)
+        flags |= Flag.lower_bound * (is_swamped or is_past_range)
+        return Table.of_row(schema, **values, flags=flags, **own)
 
-    def _classes(self, tally: Tally, per_ml: float, is_valid: bool) -> dict[str, Any]:
+    def _is_swamped(self, counting: Counting, noise_ratio: float) -> bool:
+        if noise_ratio > _SWAMPED_NOISE_RATIO or counting.busy_s > _SWAMPED_BUSY_SHARE * counting.live_s:
+            return True
+        return self._beads is not None and self._beads.is_swamped(counting)
+
+    def _classes(self, tally: Tally, per_ml: float, is_countable: bool) -> dict[str, Any]:
         if not self._model:
             return {}
         counts = tally.counts if len(tally.counts) else np.zeros(len(self._model.labels), np.int64)
-        shares = self._model.shares(counts * is_valid)
+        shares = self._model.shares(counts * is_countable, tally.busy_s / tally.live_s if is_countable else 0)
         return {
             "counts": counts,
             "share": shares.share,
             "share_low": shares.low,
             "share_high": shares.high,
-            "unknown_share": _ratio(counts[-1], counts.sum() * is_valid),
+            "unknown_share": _ratio(counts[-1], counts.sum() * is_countable),
             "per_ml": np.zeros(len(counts)) if per_ml == 0 else per_ml * shares.share,
         }
 

@@ -19,7 +19,7 @@ class Tally:
     lost_s: float = 0.0
     unsettled_s: float = 0.0
     levels_v_s: np.ndarray = field(default_factory=lambda: np.zeros(2 + len(CHANNELS)))
-    """The time integrals of the trigger's baseline, the logarithm of its noise, and each channel's baseline."""
+    """Time integrals of the trigger's baseline, the log of its noise, and each channel's baseline."""
     particles: int = 0
     clipped: int = 0
     coincident: int = 0
@@ -64,12 +64,6 @@ class Tally:
     def noise(self) -> float:
         """The filtered trigger signal's noise, in volts. As a geometric mean, one bubble hardly moves it."""
         return float(np.exp(self.levels_v[1]))
-
-    @property
-    def rate_per_s(self) -> float:
-        """Pulses begin at the particles' true rate while none is open, so this counts hidden ones too."""
-        ready_s = self.live_s - self.busy_s
-        return self.pulses / ready_s if ready_s > 0 else np.nan
 
     def state(self) -> dict[str, Any]:
         return asdict(self) | {"flags": int(self.flags)}

@@ -154,3 +154,19 @@ def test_the_template_and_the_reference_hold_every_setting_and_flag(tmp_path):
         (str(1 << bit), name) for names in (FLAG_NAMES, Flag.__members__) for bit, name in enumerate(names)
     ]
     assert re.findall(r"(?m)^\| (\d+) \| `(\w+)`", reference) == flags
+
+
+def test_an_exported_table_gets_the_labels_that_it_had_live(lake, photic, tmp_path):
+    particles = stored(lake[0] / "data", "pfsa.particles")
+    assert (
+        photic("export", lake[0] / "data", "--topic", "pfsa.particles", "-o", tmp_path / "all.csv").status
+        == 0
+    )
+    again = photic(
+        "pfsa", "classify", tmp_path / "all.csv", "--model", lake[1]["model"], "-o", tmp_path / "out.csv"
+    )
+    assert again.status == 0, again.err
+    is_first_model = particles["model"] == 0
+    assert pl.read_csv(tmp_path / "out.csv")["label"].filter(is_first_model).to_list() == list(
+        particles.names("label")[is_first_model]
+    )

@@ -7,6 +7,7 @@ from photic.dsp.pulse_names import FEATURE_NAMES
 from photic.errors import PhoticError
 from photic.formats.record import CONNECTED, GAP, PHASE, STATION, STOP, Record
 from photic.instruments.pfsa.acquisition import Acquisition
+from photic.instruments.pfsa.instrument import Pfsa
 from photic.models.particles.training import fit_classifier
 from photic.pipelines.pfsa import records
 from photic.pipelines.pfsa.arrays import find_particles
@@ -110,7 +111,7 @@ def test_intervals_count_every_particle_and_give_shares_and_concentration(tmp_pa
     np.testing.assert_allclose(rows["per_ml"].sum(axis=1), rows["particles_per_ml"])
     np.testing.assert_allclose(rows["noise_ratio"], 1, atol=0.1)
     np.testing.assert_allclose(rows["channel_baseline"][0] / SCALE, [100, 140, -30, 75, 220], atol=0.3)
-    preview = rig.rows("pulse")
+    preview = rig.rows("preview")
     assert len(preview) == 8
     np.testing.assert_allclose(preview["q"][:, 25], 0.3, atol=0.03)
 
@@ -125,7 +126,7 @@ def test_blocks_restarts_and_keeping_every_sample_change_no_row(
     rig = Rig(tmp_path, files, keep_every_sample=bool(keeps_all))
     rig.restarts = restarts
     rig.play(SIGNAL, block_frames).stop()
-    for stream in ("particles", "intervals", "pulse"):
+    for stream in ("particles", "intervals", "preview"):
         assert_tables_equal(rig.rows(stream), expected.rows(stream))
 
 
@@ -196,7 +197,8 @@ def test_water_too_dense_to_count_is_a_lower_bound(tmp_path, files, has_beads):
     rig = Rig(tmp_path, files, **({} if has_beads else {"beads": None})).play(SIGNAL[:200_000])
     rows = rig.play(np.tile(dense[100:-100], (11, 1))).rows("intervals")
     assert rows.flagged("lower_bound").tolist() == [False, False, True, True]
-    assert np.isnan(rows["rate_per_s"][-1])
+    assert np.isnan([rows["rate_per_s"][-1], *rows["share"][-1]]).all()
+    assert not has_beads or np.isnan(rows["per_ml"][-1]).all()
     assert not has_beads or rows["particles_per_ml"][-1] > 10 * rows["particles_per_ml"][0]
 
 
@@ -259,3 +261,13 @@ def test_a_damaged_record_is_refused_or_stays_within_its_samples(tmp_path, files
                 (windows["row"] >= 4) & (windows["row"] + windows["length"] + 4 + 16 <= len(samples))
             )
     assert 100 < refused < 500
+
+
+def test_only_keeping_every_sample_lets_replay_change_the_trigger(tmp_path, files):
+    rig = Rig(tmp_path, files, keep_every_sample=True, beads=None)
+    stricter = {**rig.settings, "detection": {"least_threshold_v": 0.5}}
+    rig.replay.configure(stricter)
+    signal = make_signal(40_000, [10_000, 20_000, 30_000], height=[4000, 400, 4000])
+    assert len(rig.play(signal).stop().rows("particles")) == 2 == find(signal).pulses - 1
+    assert "detection" not in Pfsa(PfsaSettings(**stricter)).acquisition_keys()
+    assert "detection" in Pfsa(PfsaSettings(**stricter | {"keep_every_sample": False})).acquisition_keys()
