@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from photic.cli.console import Output, command_group, note, print_table, progress_bar
+from photic.cli.campaign import is_campaign, run_campaign
+from photic.cli.console import Output, Scheduler, command_group, note, print_table, progress_bar
 from photic.errors import UsageError
 
 if TYPE_CHECKING:
@@ -56,6 +57,14 @@ def _wrote(table: "Table", output: Path) -> str:
     return f"Wrote {len(table)} {'row' if len(table) == 1 else 'rows'} to {output}."
 
 
+def _run_each(command: str, inputs: list[Path], output: Path, scheduler: str | None, **options: Any) -> None:
+    from photic.instruments.asd.jobs import run_job
+
+    if options.pop("plot", None):
+        raise UsageError("--plot draws one picture, so it does not go with {name} or --scheduler.")
+    run_campaign(run_job, inputs, output, scheduler, command=command, **options)
+
+
 def _survey_options(classes: str | None, range_nm: str) -> dict[str, Any]:
     ends = re.fullmatch(r"\s*(\d+\.?\d*)\s*[-–:,]\s*(\d+\.?\d*)\s*(?:nm)?", range_nm)
     if ends is None:
@@ -87,27 +96,29 @@ def process(
     ] = False,
     timezone: Clock = None,
     plot: Plot = None,
+    scheduler: Scheduler = None,
 ) -> None:
-    """Turn saved spectra into one table."""
+    """Turn saved spectra into one table, or with {name} in the output, one for each file or folder."""
     from photic.instruments.asd.process import process
 
+    options: dict[str, Any] = {
+        "quantity": quantity and quantity.lower(),
+        "splice": splice.lower(),
+        "panel": panel,
+        "calibration": calibration,
+        "white": white,
+        "max_white_age_s": max_white_age,
+        "bands": bands,
+        "labels": labels,
+        "average": average,
+        "timezone": timezone,
+        "plot": plot,
+    }
+    if is_campaign(output, scheduler):
+        _run_each("process", files, output, scheduler, **options)
+        return
     with progress_bar("Reading") as progress:
-        outcome = process(
-            files,
-            output,
-            quantity=quantity and quantity.lower(),
-            splice=splice.lower(),  # type: ignore[arg-type]
-            panel=panel,
-            calibration=calibration,
-            white=white,
-            max_white_age_s=max_white_age,
-            bands=bands,
-            labels=labels,
-            average=average,
-            timezone=timezone,
-            plot=plot,
-            progress=progress,
-        )
+        outcome = process(files, output, progress=progress, **options)
     _finish(outcome.notes, outcome.failures, _wrote(outcome.table, output))
 
 
@@ -149,6 +160,7 @@ def rrs(
     ] = None,
     timezone: Clock = None,
     plot: Plot = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Remote-sensing reflectance and bloom indices, from water, sky and plaque."""
     from photic.formats.asd.rho_table import look_up_rho
@@ -160,21 +172,21 @@ def rrs(
         if not rho_table or wind is None or sun_zenith is None:
             raise UsageError("--rho-table, --wind and --sun-zenith go together.")
         rho = look_up_rho(rho_table, wind, sun_zenith)
-    settings = _water_settings(constants, rho=rho, wind_m_s=wind, offset=offset.lower())
+    options: dict[str, Any] = {
+        "panel": panel,
+        "water": water,
+        "sky": sky,
+        "plaque": plaque,
+        "settings": _water_settings(constants, rho=rho, wind_m_s=wind, offset=offset.lower()),
+        "metadata": metadata,
+        "timezone": timezone,
+        "plot": plot,
+    }
+    if is_campaign(output, scheduler):
+        _run_each("rrs", folders, output, scheduler, **options)
+        return
     with progress_bar("Stations") as progress:
-        outcome = rrs(
-            folders,
-            output,
-            panel=panel,
-            water=water,
-            sky=sky,
-            plaque=plaque,
-            settings=settings,
-            metadata=metadata,
-            timezone=timezone,
-            plot=plot,
-            progress=progress,
-        )
+        outcome = rrs(folders, output, progress=progress, **options)
     _print_indices(outcome.table, ["station"])
     _finish(outcome.notes, outcome.failures, _wrote(outcome.table, output))
 
@@ -184,11 +196,16 @@ def indices(
     files: Annotated[list[Path], typer.Argument(help="SeaBASS files or tables of Rrs, or folders of them.")],
     output: Output,
     constants: Constants = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Bloom indices from remote-sensing reflectance that is already made."""
     from photic.instruments.asd.rrs import indices
 
-    outcome = indices(files, output, constants=_water_settings(constants).phycocyanin)
+    phycocyanin = _water_settings(constants).phycocyanin
+    if is_campaign(output, scheduler):
+        _run_each("indices", files, output, scheduler, constants=phycocyanin)
+        return
+    outcome = indices(files, output, constants=phycocyanin)
     _print_indices(outcome.table, ["file", "id"])
     _finish(outcome.notes, outcome.failures, _wrote(outcome.table, output))
 
@@ -321,10 +338,16 @@ def train(
 
 @app.command()
 def classify(
-    table: Spectra, model: Annotated[Path, _option("From `photic asd train`.")], output: Output
+    table: Spectra,
+    model: Annotated[Path, _option("From `photic asd train`.")],
+    output: Output,
+    scheduler: Scheduler = None,
 ) -> None:
     """Label spectra with a trained classifier."""
     from photic.instruments.asd.species import classify
 
+    if is_campaign(output, scheduler):
+        _run_each("classify", table, output, scheduler, model=model)
+        return
     outcome = classify(table, output, model=model)
     _finish(outcome.notes, outcome.failures, _wrote(outcome.table, output))

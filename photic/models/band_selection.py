@@ -14,40 +14,59 @@ DERIVATIVE_PICKS = 5
 PAPER_METHODS = ("covariance", "correlation", "pca", "derivative")
 """`pca` is the sum of the first two."""
 SUPERVISED_METHODS = {"separability": select_by_separability, "wilks": select_by_wilks}
+_ROUNDING = 1e-12
+_FEW_BANDS = 200  # Up to this, finding every component takes less time than importing SciPy.
 
 
 @dataclass(frozen=True)
 class Components:
     variance_shares: np.ndarray
     loadings: np.ndarray
-    """Components by bands: each band's correlation with the component."""
+    """Components by bands: each band's correlation with the component, whose largest is positive."""
 
     def picks(self) -> np.ndarray:
         """Components by bands: 1 for the tenth that load most positively, and most negatively."""
         return _extremes(self.loadings, max(1, int(LOADING_SHARE * self.loadings.shape[1] + 0.5)))
 
 
-def principal_components(spectra: np.ndarray, *, is_standardised: bool) -> Components:
-    """Up to six, with the bands as variables. Each is signed so that its largest loading is positive."""
+def principal_components(spectra: np.ndarray) -> dict[str, Components]:
+    """Of the covariance and of the correlation: up to six each, with the bands as variables."""
     centred = spectra - spectra.mean(axis=0)
-    spread = np.linalg.norm(centred, axis=0)
+    spread = np.sqrt(np.einsum("ij,ij->j", centred, centred))
     spread[np.ptp(spectra, axis=0) == 0] = np.inf
-    data = centred / spread if is_standardised else centred
-    is_wide = len(data) < data.shape[1]  # The smaller of the two products has the same eigenvalues.
-    eigenvalues, vectors = np.linalg.eigh(data @ data.T if is_wide else data.T @ data)
-    order = np.argsort(-eigenvalues)[:COMPONENTS]
-    order = order[eigenvalues[order] > 1e-12 * np.abs(spectra).max() * eigenvalues.max()]
-    scores = vectors[:, order] if is_wide else data @ vectors[:, order] / np.sqrt(eigenvalues[order])
-    # Equal to the paper's eigenvector x sqrt(eigenvalue) / sqrt(the band's variance).
-    loadings = scores.T @ centred / spread
-    largest = np.take_along_axis(loadings, np.abs(loadings).argmax(axis=1, keepdims=True), axis=1)
-    return Components(eigenvalues[order] / (eigenvalues.sum() or 1), loadings * np.sign(largest))
+    is_wide = len(centred) < centred.shape[1]  # The smaller of the two products has the same eigenvalues.
+    scatter = np.empty(0) if is_wide else centred.T @ centred
+    found = {}
+    for method, scale in (("covariance", np.where(spread < np.inf, 1, np.inf)), ("correlation", spread)):
+        if is_wide:
+            data = centred / scale
+            shares, _, scores = _leading(data @ data.T)
+            loadings = scores.T @ centred / spread
+        else:
+            shares, eigenvalues, vectors = _leading(scatter / np.outer(scale, scale))
+            # The paper's eigenvector x sqrt(eigenvalue) / sqrt(the band's variance).
+            loadings = (vectors * np.sqrt(eigenvalues)).T * np.where(spread < np.inf, scale, 0) / spread
+        largest = np.take_along_axis(loadings, np.abs(loadings).argmax(axis=1, keepdims=True), axis=1)
+        found[method] = Components(shares, loadings * np.sign(largest))
+    return found
+
+
+def _leading(product: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The shares of the trace, the eigenvalues and the eigenvectors of the components that are there."""
+    if (size := len(product)) > _FEW_BANDS:
+        from scipy.linalg import eigh
+
+        eigenvalues, vectors = eigh(product, subset_by_index=(size - COMPONENTS, size - 1))
+    else:
+        eigenvalues, vectors = np.linalg.eigh(product)
+    order = np.flatnonzero(eigenvalues > _ROUNDING * eigenvalues[-1])[::-1][:COMPONENTS]
+    return eigenvalues[order] / (np.trace(product) or 1), eigenvalues[order], vectors[:, order]
 
 
 def _extremes(values: np.ndarray, count: int) -> np.ndarray:
     """1 at each row's `count` most positive and most negative places, where it has such."""
     order = np.argsort(values, axis=1, kind="stable")
-    picks = np.zeros(values.shape, np.int32)
+    picks = np.zeros(values.shape, np.int8)
     for places, sign in ((order[:, :count], -1), (order[:, -count:], 1)):
         rows = np.arange(len(values))[:, None]
         picks[rows, places] |= sign * values[rows, places] > 0
@@ -73,10 +92,7 @@ class Histograms:
 
 def histograms(spectra: np.ndarray, derivative: np.ndarray) -> Histograms:
     """`derivative` is `derivative_picks` of the same spectra."""
-    components = {
-        "covariance": principal_components(spectra, is_standardised=False),
-        "correlation": principal_components(spectra, is_standardised=True),
-    }
+    components = principal_components(spectra)
     picks = {method: found.picks() for method, found in components.items()}
     counts = {method: picked.sum(axis=0) for method, picked in picks.items()}
     strengths = {method: np.abs(components[method].loadings * picks[method]).sum(axis=0) for method in picks}

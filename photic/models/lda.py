@@ -35,9 +35,9 @@ def fit_discriminant(features: np.ndarray, codes: np.ndarray) -> Discriminant:
     within = (features - means[codes]) / np.sqrt(max(len(codes) - len(means), 1))
     scale = np.linalg.norm(within, axis=0)
     scale[scale <= _TOLERANCE * np.abs(features).max(axis=0)] = np.inf
-    _, spreads, axes = np.linalg.svd(within / scale, full_matrices=False)
-    kept = spreads > _TOLERANCE * spreads[0]
-    whitening = (axes[kept] / scale).T / spreads[kept]
+    variances, axes = np.linalg.eigh(within.T @ within / np.outer(scale, scale))
+    kept = variances > _TOLERANCE**2 * variances[-1]
+    whitening = axes[:, kept] / scale[:, None] / np.sqrt(variances[kept])
     centre = means.mean(axis=0)
     whitened_means = (means - centre) @ whitening
     weights = whitening @ whitened_means.T

@@ -34,15 +34,16 @@ def class_means(spectra, codes):
     return np.array([spectra[codes == code].mean(axis=0) for code in range(3)])
 
 
-@pytest.mark.parametrize("bands", [20, 100])
-@pytest.mark.parametrize("is_standardised", [False, True])
-def test_loadings_follow_the_papers_equation(bands, is_standardised):
-    spectra, _ = sample(bands)
-    matrix = np.corrcoef(spectra.T) if is_standardised else np.cov(spectra.T)
+@pytest.mark.parametrize(("rows", "bands"), [(63, 20), (63, 100), (250, 210), (210, 250)])
+@pytest.mark.parametrize("method", ["covariance", "correlation"])
+def test_loadings_follow_the_papers_equation(rows, bands, method):
+    generator = np.random.default_rng(1)
+    spectra = generator.normal(size=(rows, bands)) @ generator.normal(size=(bands, bands))
+    matrix = np.corrcoef(spectra.T) if method == "correlation" else np.cov(spectra.T)
     values, vectors = (part[..., ::-1][..., :6] for part in np.linalg.eigh(matrix))
     expected = (vectors * np.sqrt(values) / np.sqrt(np.diag(matrix))[:, None]).T
     expected *= np.sign([row[np.abs(row).argmax()] for row in expected])[:, None]
-    found = principal_components(spectra, is_standardised=is_standardised)
+    found = principal_components(spectra)[method]
     np.testing.assert_allclose(found.loadings, expected, atol=1e-9)
     np.testing.assert_allclose(found.variance_shares, values / np.trace(matrix))
     for picks, loadings in zip(found.picks(), expected, strict=True):
@@ -52,7 +53,7 @@ def test_loadings_follow_the_papers_equation(bands, is_standardised):
 
 def test_a_component_with_no_negative_loadings_picks_only_positive_ones():
     spectra = np.outer(np.arange(1, 11), np.ones(48)) + np.random.default_rng(0).normal(0, 0.1, (10, 48))
-    assert principal_components(spectra, is_standardised=False).picks().sum(axis=1).tolist() == [5, *[10] * 5]
+    assert principal_components(spectra)["covariance"].picks().sum(axis=1).tolist() == [5, *[10] * 5]
 
 
 def test_derivative_picks_are_the_extremes_of_scipys_spline():

@@ -20,6 +20,12 @@ _CLOUDY_SKY_PER_SR = 0.05
 _CI_BANDS_NM = ((620, 10), (665, 10), (681, 7.5), (709, 10))
 _LOWEST_NDCI = -0.1
 _HIGHEST_RRS_PER_SR = 0.25
+# Simis's backscatter grows without bound as pi Rrs(779) nears 0.137. Past this, it is no estimate.
+_BRIGHTEST_779 = 0.12
+# Scum is bright there, and so are sediment, foam and glint, but they have no such red edge.
+_LEAST_SCUM_NDCI = 0.2
+_COMPARED_NM = np.arange(450.0, 801, 5)
+_CLOUD_FACTOR, _COLOUR_FACTOR = 2.0, 1.2
 
 Positive = Annotated[float, Field(gt=0)]
 
@@ -53,6 +59,15 @@ class Rrs:
     per_sr: np.ndarray
     rho: float
     offset_per_sr: float
+    is_water: bool
+    """False if the water's view is the plaque's over again, as when a mount has stuck."""
+
+    def indices(
+        self, wavelengths_nm: np.ndarray, constants: PhycocyaninSettings
+    ) -> tuple[dict[str, Any], set[str]]:
+        if self.is_water:
+            return bloom_indices(wavelengths_nm, self.per_sr, constants)
+        return bloom_indices(wavelengths_nm, np.nan * self.per_sr, constants)[0], {"not_water"}
 
 
 def remote_sensing_reflectance(
@@ -72,7 +87,13 @@ def remote_sensing_reflectance(
         offset = float(on_grid(np.arange(890.0, 901), wavelengths_nm, rrs).mean())
     elif settings.offset == "similarity":
         offset = (2.35 * _at(780, wavelengths_nm, rrs) - _at(720, wavelengths_nm, rrs)) / 1.35
-    return Rrs(rrs - offset, rho, offset)
+    return Rrs(rrs - offset, rho, offset, not _is_one_view(wavelengths_nm, water, plaque))
+
+
+def _is_one_view(wavelengths_nm: np.ndarray, first: np.ndarray, second: np.ndarray) -> bool:
+    """Of one colour, and as bright as a passing cloud allows."""
+    low, high = np.quantile(on_grid(_COMPARED_NM, wavelengths_nm, ratio(first, second)), [0.05, 0.95])
+    return bool(low > 1 / _CLOUD_FACTOR and high < min(_CLOUD_FACTOR, _COLOUR_FACTOR * low))
 
 
 def _rho(settings: WaterSettings, sky_per_sr: float) -> float:
@@ -105,7 +126,8 @@ def bloom_indices(
     ci = b665 + (b709 - b665) * (681 - 665) / (709 - 665) - b681
     ss665 = b665 - b620 - (b681 - b620) * (665 - 620) / (681 - 620)
     ndci = (r708 - r665) / (r708 + r665) if r708 > 0 and r665 > 0 else math.nan
-    a_pc = _phycocyanin_absorption(r620, r665, r709, r779, constants)
+    is_scum = math.pi * r779 > _BRIGHTEST_779 and ndci > _LEAST_SCUM_NDCI
+    a_pc = _phycocyanin_absorption(r620, r665, r709, r779, constants, is_scum=is_scum)
     indices = {
         "ndci": ndci,
         "ci": ci,
@@ -121,6 +143,7 @@ def bloom_indices(
         "implausible_rrs": (visible > _HIGHEST_RRS_PER_SR).any(),
         "low_ndci": ndci < _LOWEST_NDCI,
         "no_phycocyanin": math.isnan(a_pc),
+        "lower_bound": is_scum,
     }
     return indices, {flag for flag, holds in conditions.items() if holds}
 
@@ -132,14 +155,22 @@ def _chlorophyll(ndci: float) -> float:
 
 
 def _phycocyanin_absorption(
-    r620: float, r665: float, r709: float, r779: float, constants: PhycocyaninSettings
+    r620: float, r665: float, r709: float, r779: float, constants: PhycocyaninSettings, *, is_scum: bool
 ) -> float:
-    near_infrared = r779 * (math.pi if constants.backscatter_from == "rho_w" else 1)
-    denominator = 0.082 - 0.6 * near_infrared
-    if not (denominator > 0 and r620 > 0 and r665 > 0 and r709 > 0):
+    """Over scum, a lower bound: the value with the backscatter held at the top of its range."""
+    if not (r620 > 0 and r665 > 0 and r709 > 0):
         return math.nan
-    backscatter = 1.61 * near_infrared / denominator
-    at_709 = constants.water_709 + backscatter
-    a_chl = (r709 / r665 * at_709 - backscatter - constants.water_665) / constants.gamma
-    a_620 = (r709 / r620 * at_709 - backscatter - constants.water_620) / constants.delta
-    return a_620 - constants.epsilon * a_chl
+
+    def absorption(near_infrared: float) -> float:
+        backscatter = 1.61 * near_infrared / (0.082 - 0.6 * near_infrared)
+        at_709 = constants.water_709 + backscatter
+        a_chl = (r709 / r665 * at_709 - backscatter - constants.water_665) / constants.gamma
+        a_620 = (r709 / r620 * at_709 - backscatter - constants.water_620) / constants.delta
+        return a_620 - constants.epsilon * a_chl
+
+    near_infrared = r779 * (math.pi if constants.backscatter_from == "rho_w" else 1)
+    if near_infrared <= _BRIGHTEST_779:
+        return absorption(near_infrared)
+    held = absorption(_BRIGHTEST_779)
+    # It is linear in the backscatter, so this bounds it from below only if it rises.
+    return held if is_scum and held > absorption(0) else math.nan

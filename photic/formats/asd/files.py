@@ -2,8 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+
+import numpy as np
 
 from photic.errors import PhoticError
 from photic.formats.asd.binary import has_signature, parse_binary
@@ -12,6 +14,9 @@ from photic.formats.asd.viewspec import is_export, parse_export
 
 MAX_FILE_BYTES = 256 << 20
 _SPECTRUM_NAME = re.compile(r"(?i)\.(asd|\d{3})(\.(ref|rad|irr))?(\.txt)?$")
+_DECIMAL_NAME = re.compile(r"(?i)\d\.\d{3}\.txt$")  # Such as rho_0.028.txt, or an export of plot1.000.
+_CALIBRATION_NAME = re.compile(r"(?i)((abs|bse)\d+\.ref|lmp\d+\.ill|(ni|cos|\d+i)\d+\.raw)")
+_RESULT_SUFFIX = re.compile(r"(?i)(\.(ref|rad|irr))?(\.txt)?$")
 
 Paths = str | Path | Iterable[str | Path]
 
@@ -53,7 +58,7 @@ def read_spectrum(path: str | Path) -> Spectrum:
 
 
 def find_files(inputs: Paths) -> list[Path]:
-    """The files named, and those under each folder that are spectra or are named like them."""
+    """The files named, and those under each folder that are measurements."""
     found: list[Path] = []
     for path in as_paths(inputs):
         found += _spectra_under(path) if path.is_dir() else [path]
@@ -67,15 +72,27 @@ def _spectra_under(folder: Path) -> Iterator[Path]:
         path = folder / entry.name
         if entry.is_dir(follow_symlinks=False):
             yield from _spectra_under(path)
-        elif is_named_like_spectrum(entry.name) or (entry.is_file() and _may_hold_spectra(path)):
+        elif is_measurement(path):
             yield path
 
 
-def _may_hold_spectra(path: Path) -> bool:
+def is_measurement(path: Path) -> bool:
+    """Whether a file in a folder is named like a spectrum, or holds one. Calibrations lie among them."""
+    if is_named_like_spectrum(path.name) and not _DECIMAL_NAME.search(path.name):
+        return True
     try:
-        return holds_spectra(path)
+        return not _CALIBRATION_NAME.fullmatch(path.name) and path.is_file() and holds_spectra(path)
     except OSError:
         return True  # Reading it will name it among the failures.
+
+
+def is_copy(names: Sequence[str]) -> np.ndarray:
+    """Which are ViewSpec's results, such as `a.asd.ref` or `a.asd.txt`, of another of these spectra."""
+    sources = [_RESULT_SUFFIX.sub("", name, count=1) for name in names]
+    originals: dict[str, str] = {}
+    for name, source in sorted(zip(names, sources, strict=True)):
+        originals.setdefault(source, name)
+    return np.array([originals[source] != name for name, source in zip(names, sources, strict=True)], bool)
 
 
 def short_names(names: list[str]) -> list[str]:

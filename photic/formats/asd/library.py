@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from photic.formats.text_table import TextTable, read_table
 
 _NAMES = ("file", "id", "name", "station", "sample")
 _WAVELENGTHS = ("wavelength", "wavelength_nm", "wavelengths", "wl", "nm", "lambda")
+_WAVELENGTH_ENDING = re.compile(r"(?<![\d.])(\d+(?:\.\d+)?(?:e\+?0?\d)?)(?:nm)?$")
 _PREFIXES = {"reflectance": ("reflectance", "", "x", "r", "wl"), "rrs": ("rrs", "", "x")}
 
 
@@ -87,12 +89,26 @@ def _from_rows(table: TextTable, quantity: str) -> Library | None:
         wavelengths_nm, spectra = table.spectra(prefix)
         if len(wavelengths_nm) > 1:
             name = next((n for n in map(table.find, _NAMES) if n and (table.text(n) != "").any()), None)
-            spectral = [column for column in table.names if re.search(r"\d{3}(\.\d+)? ?\(?(nm)?\)?$", column)]
-            labels = label_columns(table, [*spectral, name or ""])
+            labels = label_columns(table, [*_band_columns(table, wavelengths_nm), name or ""])
             simulated = np.isin(np.char.lower(labels.pop("simulated", np.array([""]))), ["1", "true"]).any()
             names = table.text(name) if name else _row_numbers(len(table))
             return Library(table.source, names, wavelengths_nm, spectra, labels, bool(simulated))
     return None
+
+
+def _band_columns(table: TextTable, wavelengths_nm: np.ndarray) -> list[str]:
+    """Those of any quantity. Another column in their midst is a band whose name was mistyped."""
+    known_nm = set(wavelengths_nm.tolist())
+    endings = (_WAVELENGTH_ENDING.search(name_key(name)) for name in table.names)
+    is_band = [ending is not None and float(ending[1]) in known_nm for ending in endings]
+    for name, around in zip(
+        table.names[1:], zip(is_band, is_band[1:], is_band[2:], strict=False), strict=False
+    ):
+        if around == (True, False, True):
+            raise PhoticError(
+                f"{table.source}: column '{name}' lies among the bands, but is no wavelength. Rename it."
+            )
+    return list(compress(table.names, is_band))
 
 
 def _from_columns(table: TextTable, quantity: str) -> Library | None:

@@ -1,10 +1,10 @@
 """ViewSpec's text exports: an optional description, then wavelengths and one column a spectrum."""
 
 import re
-from dataclasses import replace
 from datetime import datetime
 from itertools import takewhile
 
+import msgspec
 import numpy as np
 
 from photic.errors import PhoticError
@@ -23,17 +23,22 @@ _COLUMN_NAMES = re.compile(
 )
 _NAMED_AFTER_FILES = re.compile(r'(?im)^[ \t"]*wavelength.{1,200}?[a-z_\d]\.(asd|0\d\d)\b')
 _NUMBER = re.compile(r" *-?\d+([.,]\d+)?([eE][+-]?\d+)? *")
+_NUMBER_BYTES = b"0123456789+-.eE "
+_TO_COMMAS = bytes.maketrans(b"\t;\n", b",,,")
+_CR_TO_LF = bytes.maketrans(b"\r", b"\n")
+_JSON_NUMBERS = msgspec.json.Decoder(list[float])
 _SUFFIX_QUANTITIES = {"ref": "reflectance", "rad": "radiance", "irr": "irradiance"}
 
 
 def _decode(data: bytes) -> str:
-    return data.decode("utf-8-sig", "replace").replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
+    lines = data.translate(None, b"\0\r") if b"\n" in data else data.translate(_CR_TO_LF, b"\0")
+    return lines.decode("utf-8-sig", "replace")
 
 
 def is_export(data: bytes) -> bool:
     """Whether it has ViewSpec's description, or columns that are named after ASD files."""
-    text = _decode(data[:8192])
-    return _OPENING in text or _NAMED_AFTER_FILES.search(text) is not None
+    start = data[:8192]
+    return _OPENING.encode() in start or _NAMED_AFTER_FILES.search(_decode(start)) is not None
 
 
 def parse_export(data: bytes, name: str) -> list[Spectrum]:
@@ -46,7 +51,7 @@ def parse_export(data: bytes, name: str) -> list[Spectrum]:
     if not names or not 1 < len(numbers) <= MAX_CHANNELS:
         raise PhoticError(f"{name} holds no spectrum of 2 to {MAX_CHANNELS} channels. Export it again.")
     wavelengths_nm, *spectra = np.ascontiguousarray(numbers[np.argsort(numbers[:, 0])].T)
-    if not (np.diff(wavelengths_nm) > 0).all() or not np.isfinite(wavelengths_nm[[0, -1]]).all():
+    if not (wavelengths_nm[1:] > wavelengths_nm[:-1]).all() or not np.isfinite(wavelengths_nm).all():
         raise PhoticError(f"{name} has a missing or repeated wavelength. Export it again.")
     if not text.endswith("\n") and wavelengths_nm[-1] % 25:  # Every instrument's range ends on such a number.
         raise PhoticError(f"{name} is cut short at {wavelengths_nm[-1]:g} nm. Copy it again.")
@@ -57,7 +62,9 @@ def parse_export(data: bytes, name: str) -> list[Spectrum]:
         _describe(Spectrum(column, wavelengths_nm, values, None), description)
         for column, values, description in zip(names, spectra, descriptions, strict=True)
     ]
-    return [replace(found[0], name=name)] if len(found) == 1 else found
+    if len(found) == 1:
+        found[0].name = name
+    return found
 
 
 def _with_wavelengths(text: str) -> str:
@@ -90,15 +97,18 @@ def _parse_columns(text: str, columns: re.Match[str], source: str) -> tuple[list
 
 
 def _parse_as_written(header: str, body: str, separator: str) -> tuple[list[str], np.ndarray] | None:
-    """The layout that ViewSpec itself writes, several times faster than the general reader."""
-    names = header.strip().split(separator)
-    if separator not in "\t;" or '"' in header or "," in body or not body.strip():
+    """The layout that ViewSpec itself writes. Its numbers are JSON's, whose decoder is the fastest."""
+    names, cells = header.strip().split(separator), body.strip().encode() + b"\n"
+    row_layout, layout = f"{separator * (len(names) - 1)}\n".encode(), cells.translate(None, _NUMBER_BYTES)
+    if separator not in "\t;" or '"' in header or layout != row_layout * (len(layout) // len(names)):
         return None
     try:
-        numbers = np.loadtxt(body.splitlines(), delimiter=separator, ndmin=2, comments=None)
-    except ValueError:
+        numbers = _JSON_NUMBERS.decode(b"[%b]" % cells[:-1].translate(_TO_COMMAS))
+    except msgspec.DecodeError:
         return None
-    return ([name.strip() for name in names[1:]], numbers) if numbers.shape[1] == len(names) else None
+    return [name.strip() for name in names[1:]], np.fromiter(numbers, float, len(numbers)).reshape(
+        -1, len(names)
+    )
 
 
 def _describe(spectrum: Spectrum, description: str) -> Spectrum:

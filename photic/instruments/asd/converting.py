@@ -105,7 +105,9 @@ def _values(spectrum: Spectrum, recipe: Recipe) -> np.ndarray:
         white, spectrum.reference_age_s = recipe.whites.at(spectrum)
         values = ratio(spectrum.values, white)
     else:
-        values = to_quantity(spectrum, recipe.quantity, recipe.calibration)
+        values = to_quantity(
+            spectrum, recipe.quantity, recipe.calibration, is_stated=recipe.is_quantity_stated
+        )
     return values * embedded_panel(spectrum) if recipe.uses_embedded_panel else values
 
 

@@ -14,7 +14,7 @@ from photic.calibration.asd.panel import MAX_WHITE_AGE_S, load_panel
 from photic.calibration.asd.radiometry import CalibrationFolder
 from photic.dsp.splice import Splice
 from photic.errors import PhoticError, UsageError, describe
-from photic.formats.asd.files import Paths, find_files, read_spectra, short_names
+from photic.formats.asd.files import Paths, find_files, is_copy, read_spectra, short_names
 from photic.formats.asd.selection import FileIndex, file_key
 from photic.formats.asd.spectrum import QUANTITY_UNITS, Spectrum
 from photic.formats.table import LOCAL_TIME, Column, Schema, Table
@@ -79,7 +79,11 @@ def process(
         if count := np.count_nonzero(table.flagged(flag)):
             notes.append(f"{count} of {len(table)} spectra {meaning} (flag {flag}).")
     if average:
-        table = average_replicates(table, recipe.quantity, _replicate_keys(names, joined))
+        keys, originals = _replicate_keys(names, joined), np.flatnonzero(~is_copy(names))
+        if copies := len(names) - len(originals):
+            notes.append(f"{copies} files are ViewSpec's copies of others here, and do not count twice.")
+            table, keys = table.take(originals), [keys[row] for row in originals]
+        table = average_replicates(table, recipe.quantity, keys)
     destinations.write(table, recipe.quantity)
     return Outcome(table, failures, notes)
 

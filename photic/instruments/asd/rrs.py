@@ -148,7 +148,7 @@ def _measure(
         if brightness.std() > _LIGHT_CHANGE * brightness.mean():
             flags.add("light_changed")
     found = remote_sensing_reflectance(grid_nm, water, sky, plaque, certificate.at(grid_nm), settings)
-    indices, index_flags = bloom_indices(grid_nm, found.per_sr, settings.phycocyanin)
+    indices, index_flags = found.indices(grid_nm, settings.phycocyanin)
     age_s = np.max([abs(np.mean([saved_s(s) for s in each]) - saved_s(middle)) for each in views.values()])
     if age_s > MAX_WHITE_AGE_S:
         flags.add("old_white")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from photic.errors import PhoticError
-from photic.formats.asd.files import is_named_like_spectrum
+from photic.formats.asd.files import is_measurement
 from photic.formats.asd.roles import Role, read_roles
 from photic.formats.asd.selection import FileIndex, file_key, view_in_name
 from photic.pipelines.asd.records import WATER_VIEWS
@@ -22,7 +22,7 @@ class Station:
 def station_folders(folder: Path) -> Iterator[Path]:
     """The folder itself if it holds spectra, and those under it that do."""
     entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-    if any(is_named_like_spectrum(path.name) for path in entries):
+    if any(map(is_measurement, entries)):
         yield folder
     for path in entries:
         if path.is_dir() and not path.is_symlink():
@@ -32,7 +32,7 @@ def station_folders(folder: Path) -> Iterator[Path]:
 def find_stations(folder: Path, selections: Mapping[str, str]) -> list[Station]:
     """By the selections given, or else by the folder's lists of roles, or else by the files' names."""
     entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-    spectra = [path for path in entries if is_named_like_spectrum(path.name)]
+    spectra = [path for path in entries if is_measurement(path)]
     name = folder.resolve().name
     if selections:
         index = FileIndex([path.name for path in spectra])

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from photic.calibration.asd.bands import BandSet, parse_bands
 from photic.errors import PhoticError, UsageError
-from photic.formats.asd.files import Paths, as_paths, find_files, holds_spectra
+from photic.formats.asd.files import Paths, as_paths, find_files, holds_spectra, is_copy
 from photic.formats.asd.labels import read_labels
 from photic.formats.asd.library import Library, library_from_table, read_library
 from photic.instruments.asd.process import process
@@ -21,6 +21,8 @@ from photic.pipelines.asd.streams import flag_bits
 
 FOLDS = 5
 _MOST_FRACTION, _MOST_PERCENT = 1.5, 150
+_LEVEL_ROWS = 1000
+_THREADED_SIZE = 50_000  # Over smaller arrays, threads only fight for the interpreter.
 
 
 @dataclass
@@ -60,6 +62,7 @@ class Survey:
             if absent := [name for name in classes if name.lower() not in known]:
                 raise UsageError(f"No spectrum has the {column} '{absent[0]}'.")
             self.keep(np.isin(known, [name.lower() for name in classes]))
+        self.keep(~is_copy(self.library.names.tolist()), "they are ViewSpec's copies of others")
         self.keep(~self.is_saturated(), "they are saturated")
         self.keep(
             np.isfinite(self.library.spectra[:, inside]).all(axis=1), "they have holes within the range"
@@ -113,8 +116,9 @@ def load_survey(inputs: Paths | Library, labels: str | Path | None = None) -> Su
 def _as_fractions(survey: Survey) -> Survey:
     library = survey.library
     quiet = within(library.wavelengths_nm, (400, 1300))  # Clear of the water-vapour bands, which hold noise.
-    values = library.spectra[:, quiet] if quiet.any() else library.spectra
-    level = np.quantile(finite, 0.75) if len(finite := values[np.isfinite(values)][:2_000_000]) else 0
+    sample = library.spectra[:: len(library.spectra) // _LEVEL_ROWS + 1]
+    values = sample[:, quiet] if quiet.any() else sample
+    level = np.quantile(finite, 0.75) if len(finite := values[np.isfinite(values)]) else 0
     if level > _MOST_PERCENT:
         raise PhoticError(
             f"{library.source} holds values near {level:.0f}: not reflectance, even in percent."
@@ -133,7 +137,6 @@ class Classes:
     names: tuple[str, ...]
     codes: np.ndarray
     patches: np.ndarray
-    has_patches: bool
 
 
 def find_classes(survey: Survey, column: str) -> Classes:
@@ -158,9 +161,7 @@ def find_classes(survey: Survey, column: str) -> Classes:
             "With no patch column each spectrum counts as a patch; replicates would flatter the scores."
         )
     rows = np.flatnonzero(np.isin(species, kept))
-    return Classes(
-        rows, tuple(kept.tolist()), np.searchsorted(kept, species[rows]), patches[rows], has_patches
-    )
+    return Classes(rows, tuple(kept.tolist()), np.searchsorted(kept, species[rows]), patches[rows])
 
 
 def score_methods(
@@ -177,7 +178,7 @@ def score_methods(
     def predict(fold_of_row: np.ndarray) -> dict[str, np.ndarray]:
         return held_out_predictions(features, derivative, classes.codes, fold_of_row, count, methods, fixed)
 
-    threads = 1 if features.size < 50_000 else os.cpu_count()  # Small arrays only fight over the interpreter.
+    threads = 1 if features.size < _THREADED_SIZE else os.cpu_count()
     with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
         predictions = list(pool.map(predict, patch_folds(classes.codes, classes.patches, FOLDS, repeats)))
     return {

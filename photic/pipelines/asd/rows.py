@@ -7,7 +7,7 @@ import numpy as np
 
 from photic.calibration.asd.panel import interpolate_white, load_panel
 from photic.calibration.asd.radiometry import Radiometry, ratio
-from photic.calibration.asd.water import RRS_LAST_NM, bloom_indices, remote_sensing_reflectance
+from photic.calibration.asd.water import RRS_LAST_NM, Rrs, remote_sensing_reflectance
 from photic.dsp.splice import correct_splices
 from photic.errors import PhoticError
 from photic.formats.table import Schema, Table
@@ -154,7 +154,7 @@ class Rows:
         """Without both references, or the plaque's reflectance, the row is NaN, and says why."""
         is_kept = water.wavelengths_nm <= max(RRS_LAST_NM, water.wavelengths_nm[1])
         grid_nm, settings = water.wavelengths_nm[is_kept], self._settings.water
-        rrs, rho, offset, age_s = np.full(len(grid_nm), np.nan), math.nan, math.nan, math.nan
+        found, age_s = Rrs(np.full(len(grid_nm), np.nan), math.nan, math.nan, is_water=True), math.nan
         flags: set[str] = set()
         if not (sky and plaque and self._plaque):
             flags.add("no_sky_or_plaque")
@@ -164,12 +164,11 @@ class Rows:
             of_water, of_sky, of_plaque = (reading.signal[is_kept] for reading in (water, sky, plaque))
             certified = self._plaque.at(grid_nm)
             found = remote_sensing_reflectance(grid_nm, of_water, of_sky, of_plaque, certified, settings)
-            rrs, rho, offset = found.per_sr, found.rho, found.offset_per_sr
             age_s = max(abs(water.clock_s - other.clock_s) for other in (sky, plaque))
             flags |= (sky.flags | plaque.flags) & _INHERITED
-        indices, index_flags = bloom_indices(grid_nm, rrs, settings.phycocyanin)
-        surface = {"rho": rho, "offset": offset, "reference_age_s": age_s}
+        indices, index_flags = found.indices(grid_nm, settings.phycocyanin)
+        surface = {"rho": found.rho, "offset": found.offset_per_sr, "reference_age_s": age_s}
         return [
-            self._row(stream, water, grid_nm, flags | index_flags, rrs=rrs, **surface, **indices)
+            self._row(stream, water, grid_nm, flags | index_flags, rrs=found.per_sr, **surface, **indices)
             for stream in ("rrs", "indices")
         ]

@@ -30,6 +30,8 @@ FLAGS = (
     "implausible_rrs",
     "low_ndci",
     "no_phycocyanin",
+    "lower_bound",
+    "not_water",
 )
 HEALTH_FLAGS = ("saturated", "cooler_alarm")
 FLAGS_COLUMN = Column("flags", "u4", flags=FLAGS)

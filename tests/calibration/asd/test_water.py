@@ -55,5 +55,15 @@ def test_reflectances_outside_the_formulas_give_no_number():
     found, flags = indices(-0.001, 0.001)
     assert np.isnan([found["ndci"], found["chlorophyll"], found["phycocyanin"]]).all()
     assert flags == {"negative_rrs", "no_phycocyanin"}
-    scum, flags = indices(0.01, 0.05, infrared=0.05)
-    assert (flags, scum["ndci"]) == ({"no_phycocyanin"}, pytest.approx(2 / 3))
+    mud, flags = indices(0.05, 0.052, infrared=0.043)
+    assert (flags, np.isnan(mud["phycocyanin"])) == ({"no_phycocyanin"}, True)
+
+
+def test_a_thicker_scum_never_reads_lower_and_gives_a_lower_bound():
+    found = [indices(0.01, 0.04, infrared) for infrared in np.linspace(0.005, 0.2, 80)]
+    phycocyanin = [each["phycocyanin"] for each, _ in found]
+    assert phycocyanin == sorted(phycocyanin)
+    assert (found[0][1], found[-1][1]) == (set(), {"lower_bound"})
+    at_709 = 0.727 + (backscatter := 1.61 * 0.12 / (0.082 - 0.6 * 0.12))
+    a_pc = (4 * at_709 - backscatter - 0.281) / 0.84 - 0.24 * (4 * at_709 - backscatter - 0.401) / 0.68
+    assert phycocyanin[-1] == pytest.approx(a_pc / 0.0095)

@@ -59,3 +59,41 @@ def test_an_export_cut_within_a_number_is_refused(real_data, tmp_path):
     (tmp_path / "cut.txt").write_bytes((real_data / CLEAR_LAKE).read_bytes()[:-36])
     with pytest.raises(PhoticError, match="cut short at 1074 nm"):
         read_spectra(tmp_path / "cut.txt")
+
+
+def bare_export(path, wavelengths_nm, values):
+    np.savetxt(path, np.c_[wavelengths_nm, values], "%.15g", "\t", header="Wavelength\ta.asd", comments="")
+    return path
+
+
+def test_lamp_light_with_no_description_never_passes_for_reflectance(real_data, tmp_path):
+    wavelengths_nm = np.arange(350.0, 2501)
+    lamp = 1e17 * wavelengths_nm**-5 / np.expm1(1.4388e7 / wavelengths_nm / 3200)
+    sources = [
+        "files/soil.asd",
+        "gps/ww00046.asd",
+        "vendor_pairs/ribb00001.asd",
+        "files/PM01_TIAM_B_LC_REFL00005.asd",
+    ]
+    reflectances = process([real_data / "asd" / name for name in sources]).table["reflectance"]
+    measured = process(real_data / "asd/files/v7sample00000.asd", quantity="radiance").table["radiance"]
+    for radiance in (*measured, *(lamp * reflectances)):
+        export = bare_export(tmp_path / "a.asd.txt", wavelengths_nm, radiance)
+        with pytest.raises(PhoticError, match="--quantity radiance, or --quantity reflectance"):
+            process(export)
+    assert len(process(export, quantity="reflectance").table) == 1  # Such as of a yellow paint.
+    for reflectance in reflectances:
+        export = bare_export(tmp_path / "a.asd.txt", wavelengths_nm, reflectance)
+        np.testing.assert_allclose(process(export).table["reflectance"][0], reflectance)
+
+
+def test_every_real_export_is_read_as_numpy_reads_it(real_data):
+    for path in (*real_data.glob("asd/vendor_pairs/*.txt"), real_data / CLEAR_LAKE):
+        rows = path.read_bytes().rpartition(b"Wavelength")[2].replace(b";", b" ").decode().splitlines()[1:]
+        np.testing.assert_array_equal(read_spectrum(path).values, np.loadtxt(rows)[:, 1])
+
+
+def test_a_cell_moved_to_another_row_is_refused(tmp_path):
+    (tmp_path / "a.txt").write_text("Wavelength\ta.asd\n350\t0.1\t351\n0.2\n352\t0.3\n")
+    with pytest.raises(PhoticError):
+        read_spectra(tmp_path / "a.txt")

@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -48,6 +49,24 @@ def test_the_arguin_table_is_read_by_column(real_data):
     library = read_library(real_data / ARGUIN, "reflectance")
     assert library.spectra.shape == (141, 501)
     assert (library.names[0], library.spectra[0, 150]) == ("d01_A", pytest.approx(0.0529359968))
+
+
+def test_bands_named_by_exponents_and_labels_named_by_years_are_kept(tmp_path):
+    (tmp_path / "table.csv").write_text("Cover 2019,500,6.00E+02,7e2,800 nm\nA,.1,.2,.3,.4\n")
+    library = read_library(tmp_path / "table.csv", "reflectance")
+    assert (library.wavelengths_nm.tolist(), list(library.labels)) == ([500, 600, 700, 800], ["Cover 2019"])
+
+
+def test_a_model_of_the_first_release_opens():
+    classifier = load_species(Path(__file__).parents[2] / "fixtures/v1/species.h5")
+    leaves = np.array([scene.PLANTS["Lemna minor"].reflectance(), scene.PANEL])
+    labels, probabilities, is_unfamiliar = classifier.classify(scene.WAVELENGTHS_NM, leaves)
+    assert (classifier.id, labels[0], is_unfamiliar.tolist()) == (
+        "9cc5b2f47dc6",
+        "Lemna minor",
+        [False, True],
+    )
+    assert probabilities[0] > 0.99
 
 
 def test_sites_and_categories_get_histograms_and_agreements():
@@ -122,6 +141,7 @@ def test_a_simulated_model_is_refused_for_real_spectra(tmp_path):
         ("species,500,600,700,800\nA,9000,9000,9000,9000\n", "not reflectance"),
         ("species,500,600,700,800\nA,.1,.2,.3,.4\nA,.1,x,.3,.4\n", "line 3, column '600'"),
         ("species,500,600,700,800\nA,.1,.2,.3,.4\n", "fewer than 3"),
+        ("species,500,6OO,700,800,900\nA,.1,.2,.3,.4,.5\n", "'6OO' lies among the bands"),
     ],
 )
 def test_a_table_that_is_no_library_says_why(photic, tmp_path, text, message):

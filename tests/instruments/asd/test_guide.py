@@ -13,14 +13,11 @@ from photic.pipelines.asd.streams import FLAGS
 from photic.settings import validate
 from photic.simulators.asd import scene
 from photic.simulators.asd.bench import write_certificate
+from tests import guide
 from tests.formats.asd.writer import save
 from tests.instruments.asd.rig import fieldspec_rig
 
-DOCS = Path(__file__).parents[3] / "docs"
-
-
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", (DOCS / "asd.md").read_text(encoding="utf-8"), re.DOTALL)
+PAGE = "asd.md"
 
 
 def make_field_day():
@@ -33,35 +30,32 @@ def make_field_day():
         save(Path(f"lake/{view}{number:05}.asd"), 1e5 * scene.radiance(view, bloom=0.5))
     write_certificate(Path("panel.txt"), scene.PANEL)
     write_certificate(Path("plaque.txt"), scene.PLAQUE)
-    Path("labels.csv").write_text(blocks("csv")[0])
+    Path("labels.csv").write_text(guide.blocks(PAGE, "csv")[0])
 
 
 def test_the_guide_works_as_written(photic, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     make_field_day()
-    lines = [line for block in blocks("sh") for line in block.splitlines()]
-    for line in (line for line in lines if not line.startswith("photic send")):
-        ran = photic(*shlex.split(line)[1:])
-        assert ran.status == 0, (line, ran.err)
+    commands = guide.commands(PAGE)
+    for words in (words for words in commands if words[0] != "send"):
+        guide.run(photic, words)
     assert read_table("labelled.csv").text("label").tolist() == ["Typha latifolia"] * 6 + ["Lemna minor"] * 6
     assert len(read_table("patches.csv")) == 4
     assert len(list(tmp_path.glob("*.png"))) == 4
-    exec(blocks("python")[0], {})
-    for block in blocks("toml"):
+    exec(guide.blocks(PAGE, "python")[0], {})
+    for block in guide.blocks(PAGE, "toml"):
         table = tomllib.loads(block)["instruments"]["asd"]
         validate(AsdSettings, {key: table[key] for key in table.keys() - {"schedule"}}, where="the guide")
     with fieldspec_rig(tmp_path, plaque="plaque.txt", model="species.h5") as rig:
-        for line in (
-            line.removeprefix("photic send asd ") for line in lines if line.startswith("photic send")
-        ):
-            rig.view = line.split()[0]
-            rig.send(line)
+        for words in (words[2:] for words in commands if words[0] == "send"):
+            rig.view = words[0]
+            rig.send(shlex.join(words))
     assert rig.rows("reflectance")["label"].tolist() == ["Typha latifolia"]
     assert rig.rows("rrs")["site"].tolist() == ["Lake"]
 
 
 def test_the_reference_lists_every_flag_and_setting():
-    reference = (DOCS / "asd-reference.md").read_text(encoding="utf-8")
+    reference = (guide.DOCS / "asd-reference.md").read_text(encoding="utf-8")
     assert re.findall(r"(?m)^\| (\d+) \| `(\w+)`", reference) == [
         (str(1 << n), f) for n, f in enumerate(FLAGS)
     ]

@@ -8,6 +8,8 @@ import pytest
 
 from photic.asd import process
 from photic.calibration.asd.water import PhycocyaninSettings, bloom_indices
+from photic.daemon.alerts.rules import Rule
+from photic.daemon.alerts.watch import Watch
 from photic.errors import DeviceError, PhoticError
 from photic.instruments.asd.instrument import Asd
 from photic.instruments.base import Cancelled
@@ -19,7 +21,7 @@ from photic.simulators.asd.fieldspec import RESPONSE, SERIAL
 from photic.simulators.demo import open_bench
 from tests.formats.asd.writer import NOON, asd_bytes, flat, save
 from tests.instruments.asd.rig import Rig, fieldspec_rig
-from tests.station import running_station, stored
+from tests.station import Replay, running_station, stored
 from tests.support import wait_until
 
 TYPHA = scene.PLANTS["Typha latifolia"].reflectance()
@@ -220,6 +222,26 @@ def test_live_rrs_across_settings_waits_for_its_sky_and_gives_nothing_at_night(t
         assert rows[name][:2] == pytest.approx([truth[name]] * 2, rel=0.01)
     assert np.isnan([rows[name][2] for name in ("ndci", "ci", "phycocyanin")]).all()
     assert rows.flagged("no_sky_or_plaque").tolist() == [False, False, True]
+
+
+def test_scum_raises_the_alerts_and_a_stuck_mount_does_not_clear_them(tmp_path):
+    replay = Replay(tmp_path, "asd", {"folder": str(tmp_path), "plaque": 0.1})
+    presets = Asd(validate(AsdSettings, {"folder": str(tmp_path)}, where="settings")).alert_presets()
+    watches = [Watch(Rule(name=name, instrument="asd", **keys)) for name, keys in presets.items()]
+    plaque, sky = 0.1 / np.pi * scene.DAYLIGHT, scene.radiance("sky")
+    scum = scene.PLANTS["Lemna minor"].reflectance() / np.pi * scene.DAYLIGHT + 0.028 * sky
+    for number, views in enumerate([(plaque, sky, scum)] * 3 + [(plaque, plaque, 0.9 * plaque)] * 3):
+        for view, radiance in zip(("plaque", "sky", "water"), views, strict=True):
+            content = asd_bytes(1e5 * radiance, saved=NOON + timedelta(seconds=900 * number))
+            replay.feed("folder", "file", f"{view}{number:05}.asd\0".encode() + content, 900 * number)
+        replay.feed("station", "tick", b"", 900 * number + 20)
+        for watch in watches:
+            watch.wait(900)
+            watch.observe(replay.rows("indices").take(slice(-1, None)), 900 * number)
+    rows = replay.rows("indices")
+    assert rows.flagged("lower_bound").tolist() == (~rows.flagged("not_water")).tolist() == [1, 1, 1, 0, 0, 0]
+    assert np.isnan([rows["phycocyanin"][3:], rows["chlorophyll"][3:]]).all()
+    assert [watch.level[1] for watch in watches] == ["warning", "warning"]
 
 
 def test_a_followed_folder_gives_what_the_file_commands_give(real_data, tmp_path):

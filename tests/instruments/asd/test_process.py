@@ -183,3 +183,31 @@ def test_times_are_utc_guessed_or_marked_local(real_data, tmp_path):
 def test_bad_options_are_usage_errors(tmp_path, options):
     with pytest.raises(UsageError):
         process(save(tmp_path / "a00001.asd", flat(1), flat(2)), **options)
+
+
+def test_calibrations_and_other_programs_results_in_a_folder_are_no_measurements(real_data):
+    station = real_data / "asd/water/triplets/20190807_ClearLake_P1S1_1"
+    outcome = process([station, real_data / "asd/calibration/handheld2"], quantity="radiance")
+    assert (len(outcome.table), outcome.failures) == (30, [])
+
+
+def test_viewspecs_copy_of_a_file_is_no_further_replicate(tmp_path):
+    for number, counts in enumerate((1000, 3000)):
+        save(tmp_path / f"leaf{number:05}.asd", flat(counts), flat(10_000))
+    save(tmp_path / "leaf00000.asd.ref", flat(0.1), version=1, data_type=1)
+    assert len(process(tmp_path).table) == 3
+    table = process(tmp_path, average=True).table
+    assert (table["n_spectra"][0], table["reflectance"][0, 200]) == (2, pytest.approx(0.2))
+
+
+def test_a_campaign_gives_the_plain_result_and_a_folder_with_a_bad_file_is_not_done(photic, tmp_path):
+    day = save(tmp_path / "day" / "leaf00001.asd", flat(2000), flat(10_000)).parent
+    words = ("asd", "process", day, "--bands", 48, "--panel", 0.99, "-o")
+    assert (
+        photic(*words, tmp_path / "plain.csv").status == photic(*words, tmp_path / "{name}.csv").status == 0
+    )
+    assert (tmp_path / "day.csv").read_bytes() == (tmp_path / "plain.csv").read_bytes()
+    (day / "leaf00002.asd").write_bytes(b"")
+    for _ in range(2):
+        ran = photic(*words, tmp_path / "{name}.csv")
+        assert (ran.status, "leaf00002.asd is empty" in ran.err) == (1, True)
