@@ -131,7 +131,9 @@ def for_each(
     options = {key: _absolute(value) for key, value in options.items()}
     campaign, calls = Campaign(), {}
     for source, target in zip(sources, targets, strict=True):
-        stamp = fingerprint(f"{job.__module__}.{job.__qualname__}", source, options)
+        stamp = fingerprint(
+            f"{job.__module__}.{job.__qualname__}", getattr(job, "__self__", None), source, options
+        )
         receipt = target.with_name(f".{target.name}.done")
         if target.exists() and receipt.is_file() and receipt.read_text() == fingerprint(stamp, target):
             campaign.skipped.append(source)

@@ -1,5 +1,5 @@
 import { NeedsToken, ask, fetchState } from "./api.js";
-import { draw } from "./charts.js";
+import { draw, resizer } from "./charts.js";
 import { amount, byId, duration, element } from "./dom.js";
 import { askForCommand, askForToken } from "./forms.js";
 
@@ -34,7 +34,7 @@ function newSection(name) {
     grid: element("div", { className: "panels" }),
   };
   const spacer = element("span", { className: "spacer" });
-  const head = element("div", { className: "row" }, element("h2", {}, name), section.state, section.rates, spacer, section.buttons, section.cancel);
+  const head = element("div", { className: "row" }, element("h2", {}, name), section.state, section.rates, spacer, section.cancel, section.buttons);
   section.node = element("section", { className: "instrument", id: `instrument-${name}` }, head, section.fault, section.command, section.grid);
   byId("instruments").append(section.node);
   sections.set(name, section);
@@ -96,14 +96,16 @@ function showPanel(content) {
   if (!panels.get(content.id)?.node.isConnected) {
     const panel = { title: element("h3"), age: element("span", { className: "age muted" }), chart: element("div", { className: "chart" }) };
     const head = element("div", { className: "row" }, panel.title, element("span", { className: "spacer" }), panel.age);
-    panel.node = element("div", { className: `panel ${content.kind}`, id: content.id }, head, panel.chart);
+    panel.legend = element("div", { className: "legend muted" });
+    resizer.observe(panel.chart);
+    panel.node = element("div", { className: `panel ${content.kind}`, id: content.id }, head, panel.legend, panel.chart);
     section.grid.insertBefore(panel.node, [...section.grid.children].find((node) => node.id > content.id) ?? null);
     panels.set(content.id, panel);
   }
   const panel = panels.get(content.id);
   panel.title.textContent = content.title;
   panel.time_ms = content.time_ms;
-  draw(panel.chart, content);
+  draw(panel, content);
 }
 
 function show({ status, panels: changed, may_command, now_ms }) {
