@@ -1,15 +1,17 @@
-"""Speed of the pigment kernels against their usual peers, and of whole retrievals. Needs the real data."""
+"""Speed of the pigment kernels and file jobs against their usual peers. Needs the real data."""
 
 import os
+import subprocess
 import sys
-import time
+import tempfile
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 from scipy.optimize import nnls
 from sklearn.cross_decomposition import PLSRegression
 from threadpoolctl import threadpool_limits
-from timing import best_seconds, compare
+from timing import compare
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from photic import pigments
@@ -70,28 +72,56 @@ def component_search(match_ups):
         scores["theirs"] = np.append(r_squared, np.sqrt(((logs - measured) ** 2).mean(axis=1)))
 
     compare(
-        "PLS component search", ours, "scikit-learn refits", theirs, len(rows), "left-out rows", repeats=2
+        "PLS component search", ours, "scikit-learn refits", theirs, len(rows), "left-out rows", repeats=1
     )
     np.testing.assert_allclose(scores["ours"], scores["theirs"], atol=1e-6)
 
 
-def whole_jobs(match_ups):
+PEER = """
+import numpy as np, pandas as pd
+from photic.models.pigments.laws import CHLOROPHYLL_LAWS
+
+table = pd.read_csv(source)
+ap = table.filter(like="ap_")
+nm = np.array([float(name[3:]) for name in ap])
+red = np.array([np.interp([650, 676, 715], nm, band) for band in np.eye(len(nm))])
+height = ap.to_numpy() @ (red @ [-39 / 65, 1, -26 / 65])
+tchla = 157 * np.where(height > 0, height, np.nan) ** 1.22
+found = {name: (a * tchla**b).astype("f4") for name, (a, b) in CHLOROPHYLL_LAWS.items()}
+pd.DataFrame({"time": table["time"], **found}).to_csv(output, index=False)
+"""
+
+
+def write_cruise(path, rows):
+    """Real spectra, one a minute, each scaled and given noise."""
     tara = read_samples(DATA / "seabass" / "Tara_ACS_apcp2011_351ap.sb").spectra("ap")
-    tara, aph = (
-        tara.take(np.arange(3000) % len(tara)),
-        match_ups.spectra.take(np.arange(3000) % len(match_ups)),
-    )
-    model = pigments.train(match_ups)
-    for job, work in {
-        "published coefficients, ac-s a_p": lambda: pigments.Published().predict(tara),
-        "default model, a_ph": lambda: model.predict(aph),
-        "default model, ac-s a_p (split and unsmoothed)": lambda: model.predict(tara),
-    }.items():
-        print(f"| {job} | {3000 / best_seconds(work, repeats=2)[0]:,.0f} spectra/s | | | |")
-    for method in ("default", "pls"):
-        start = time.perf_counter()
-        pigments.train(match_ups, method=method)
-        print(f"| train {method} on {len(match_ups)} match-ups | {time.perf_counter() - start:.2f} s | | | |")
+    rng = np.random.default_rng(0)
+    values = tara.values[rng.integers(len(tara), size=rows)] * rng.lognormal(0, 0.5, (rows, 1))
+    values += rng.normal(0, 5e-5, values.shape)
+    times = (np.datetime64("2024-01-01T00:00:00") + 60 * np.arange(rows)).astype(str)
+    bands = {f"ap_{nm}": band for nm, band in zip(tara.key, values.T, strict=True)}
+    pl.DataFrame({"time": np.char.add(times, "Z"), **bands}).write_csv(path, float_precision=5)
+
+
+def file_jobs(folder, rows=90 * 1440):
+    """The peer is the script that a user would write. It sets no flags and checks nothing."""
+    source, ours, theirs = (str(folder / name) for name in ("cruise.csv", "ours.csv", "theirs.csv"))
+    write_cruise(source, rows)
+    script = f"source, output = {source!r}, {theirs!r}\n{PEER}"
+
+    def run(*words):
+        subprocess.run([sys.executable, *words], check=True, capture_output=True)
+
+    for job, work, peer in (
+        ("`pigments.predict`, CSV to CSV", lambda: pigments.predict(source, ours), lambda: exec(script, {})),
+        (
+            "`photic pigments predict`",
+            lambda: run("-m", "photic", "pigments", "predict", source, "-o", ours),
+            lambda: run("-c", script),
+        ),
+    ):
+        compare(job, work, "a pandas script", peer, rows, "spectra", repeats=2)
+        np.testing.assert_allclose(*(pl.read_csv(path)["fuco"] for path in (ours, theirs)), rtol=1e-5)
 
 
 if __name__ == "__main__":
@@ -100,4 +130,5 @@ if __name__ == "__main__":
         gaussians(plumes.spectra)
         stacked_constraints()
         component_search(plumes)
-        whole_jobs(plumes)
+    with tempfile.TemporaryDirectory() as scratch:
+        file_jobs(Path(scratch))

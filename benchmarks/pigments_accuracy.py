@@ -8,6 +8,7 @@ import numpy as np
 from photic import pigments, sizes
 from photic.instruments.pigments.samples import read_samples
 from photic.instruments.pigments.summary import summarise
+from photic.models.pigments.model import METHODS
 from photic.models.pigments.split import split
 
 DATA = Path(os.environ.get("PHOTIC_REAL_DATA", Path(__file__).parents[2] / "shared" / "data")) / "pigments"
@@ -19,6 +20,18 @@ def show(heading, comparison):
         print(f"\n{title}\n")
         for cells in (header, ["---"] * len(header), *rows):
             print(f"| {' | '.join(cells)} |")
+    scores = comparison.scores
+    coverage = scores["coverage"][(scores["chlorophyll"] == "optical") & (scores["spectrum"] == "measured")]
+    print(f"\nEach target's intervals hold {np.nanmin(coverage):.0f} to {np.nanmax(coverage):.0f} %.")
+
+
+def count_unfamiliar(plumes, others):
+    bands_nm = tuple(METHODS["pigments"]["default"].bands(others.spectra))
+    found = pigments.train(plumes, options=pigments.Options(bands_nm=bands_nm)).predict(others.spectra)
+    answered = np.isfinite(found["tchla"])
+    print(
+        f"\n{answered.sum()} of {len(others)} have a result; {found.unfamiliar[answered].sum()} are unfamiliar."
+    )
 
 
 def splits(plumes):
@@ -49,5 +62,6 @@ if __name__ == "__main__":
             f"Trained there, applied to {len(others)} rows of NOMAD's other regions",
             task.compare(plumes, against=others),
         )
+    count_unfamiliar(plumes, others)
     show("NOMAD, size classes", sizes.compare(nomad, holdout="cruise"))
     splits(plumes)

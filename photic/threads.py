@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -19,7 +19,7 @@ def map_on_cores(
     items: Sequence[Item],
     progress: Progress = no_progress,
     most_threads: int | None = None,
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Yield `work(item)` for each item, in order. Few results wait, and an error ends the work soon."""
     threads = min(os.cpu_count() or 1, most_threads or len(items) or 1)
     waiting: deque[Future[Result]] = deque()

@@ -1,12 +1,13 @@
 """`photic pigments` and `photic sizes`."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from photic.cli.console import Output, Timezone, command_group, note, print_table, progress_bar
+from photic.cli.campaign import is_campaign, run_campaign
+from photic.cli.console import Output, Scheduler, Timezone, command_group, note, print_table, progress_bar
 from photic.errors import UsageError
 
 if TYPE_CHECKING:
@@ -88,7 +89,15 @@ def _tell(notes: Iterable[str]) -> None:
         note(line)
 
 
-def _report(result: "Result", output: Path) -> None:
+def _run(
+    job: Callable[..., "Result"], tables: list[Path], output: Path, scheduler: str | None, **options: Any
+) -> None:
+    """All the tables into one output or, with `{name}` in it, each into its own."""
+    if is_campaign(output, scheduler):
+        run_campaign(job, tables, output, scheduler, **options)
+        return
+    with progress_bar("Processing") as progress:
+        result = job(tables, output, progress=progress, **options)
     _tell([*result.notes, f"Wrote {len(result.table)} rows to {output}."])
 
 
@@ -183,24 +192,24 @@ def _add_predict(group: typer.Typer, task: Literal["pigments", "sizes"]) -> None
         pigment_units: PigmentUnits = None,
         timezone: Timezone = None,
         metadata: Metadata = None,
+        scheduler: Scheduler = None,
     ) -> None:
         """Estimate concentrations from spectra, by a model or by published coefficients."""
         from photic.instruments.pigments.jobs import Jobs
 
-        with progress_bar("Predicting") as progress:
-            result = Jobs(task).predict(
-                tables,
-                output,
-                model=model,
-                split=split,
-                chlorophyll=_chlorophyll(chlorophyll),
-                three_component=three_component,
-                use_hplc=use_hplc,
-                reading=_reading(quantity, meter, absorption_units, pigment_units, timezone),
-                metadata=metadata,
-                progress=progress,
-            )
-        _report(result, output)
+        _run(
+            Jobs(task).predict,
+            tables,
+            output,
+            scheduler,
+            model=model,
+            split=split,
+            chlorophyll=_chlorophyll(chlorophyll),
+            three_component=three_component,
+            use_hplc=use_hplc,
+            reading=_reading(quantity, meter, absorption_units, pigment_units, timezone),
+            metadata=metadata,
+        )
 
 
 def _add_compare(group: typer.Typer, task: Literal["pigments", "sizes"]) -> None:
@@ -284,16 +293,22 @@ def split(
     absorption_units: AbsorptionUnits = None,
     timezone: Timezone = None,
     metadata: Metadata = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Separate phytoplankton absorption from a_t-w or a_p."""
     from photic.instruments.pigments import products
 
     reading = _reading(quantity, meter, absorption_units, None, timezone)
-    with progress_bar("Splitting") as progress:
-        result = products.split(
-            tables, output, method=method, model=model, reading=reading, metadata=metadata, progress=progress
-        )
-    _report(result, output)
+    _run(
+        products.split,
+        tables,
+        output,
+        scheduler,
+        method=method,
+        model=model,
+        reading=reading,
+        metadata=metadata,
+    )
 
 
 @app.command()
@@ -306,16 +321,13 @@ def decompose(
     meter: Meter = None,
     absorption_units: AbsorptionUnits = None,
     timezone: Timezone = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Fit 12 Gaussian pigment bands, and a non-algal term, to each spectrum."""
     from photic.instruments.pigments import products
 
     reading = _reading(quantity, meter, absorption_units, None, timezone)
-    with progress_bar("Decomposing") as progress:
-        result = products.decompose(
-            tables, output, widths=widths, weighted=weighted, reading=reading, progress=progress
-        )
-    _report(result, output)
+    _run(products.decompose, tables, output, scheduler, widths=widths, weighted=weighted, reading=reading)
 
 
 @sizes_app.command("hplc")
@@ -325,9 +337,10 @@ def from_hplc(
     refit_weights: RefitWeights = False,
     pigment_units: PigmentUnits = None,
     timezone: Timezone = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Size classes from diagnostic pigments, without any spectra."""
     from photic.instruments.pigments import products
 
     reading = _reading(None, None, None, pigment_units, timezone)
-    _report(products.from_hplc(tables, output, refit_weights=refit_weights, reading=reading), output)
+    _run(products.from_hplc, tables, output, scheduler, refit_weights=refit_weights, reading=reading)

@@ -76,20 +76,10 @@ class KernelModel:
         return cls(svr.support_vectors_, svr.dual_coef_[0], np.asarray(svr.intercept_[0]), float(svr.gamma))
 
 
-def group_members(groups: np.ndarray) -> list[np.ndarray]:
+def _group_members(groups: np.ndarray) -> list[np.ndarray]:
     """The rows of each group."""
     order = np.argsort(groups, kind="stable")
     return np.split(order, np.unique(groups[order], return_index=True)[1][1:])
-
-
-def held_out_residuals(inverse: np.ndarray, targets: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
-    """Target minus the prediction of a fit without the row's group, from inv(gram + ridge * I)."""
-    residuals = inverse @ targets
-    if groups is None:
-        return (residuals.T / np.diag(inverse)).T
-    for rows in group_members(groups):
-        residuals[rows] = np.linalg.solve(inverse[np.ix_(rows, rows)], residuals[rows])
-    return residuals
 
 
 def ridge_residuals(
@@ -106,7 +96,7 @@ def ridge_residuals(
     if groups is None:
         weights /= (shrink @ (vectors**2).T)[:, :, None]
     else:
-        for rows in group_members(groups):
+        for rows in _group_members(groups):
             blocks = (vectors[rows] * shrink[:, None, :]) @ vectors[rows].T
             weights[:, rows] = np.linalg.solve(blocks, weights[:, rows])
     return weights.reshape(len(ridges), *targets.shape)

@@ -45,8 +45,6 @@ def test_closed_form_residuals_equal_refits(groups):
     weights = np.linalg.solve(gram[~held][:, ~held] + 0.1 * np.eye((~held).sum()), target[~held])
     expected = target[held] - gram[held][:, ~held] @ weights
     np.testing.assert_allclose(kernel.ridge_residuals(gram, target, [1, 0.1], groups)[1, held], expected)
-    inverse = np.linalg.inv(gram + 0.1 * np.eye(30))
-    np.testing.assert_allclose(kernel.held_out_residuals(inverse, target, groups)[held], expected)
 
 
 def test_a_stored_svr_predicts_as_scikit_learn_does(tmp_path):

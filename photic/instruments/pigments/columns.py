@@ -18,14 +18,14 @@ PIGMENT_ALIASES = {
     "tchlc": ("Tot_Chl_c", "chl_c", "total chlorophyll c", "chlorophyll c"),
     "mvchlb": (),
     "dvchlb": (),
-    "chlc12": ("Chl_c1c2", "Chl_c1+c2"),
-    "chlc3": (),
+    "chlc12": ("Chl_c1c2", "Chl_c1+c2", "Chl_c1+2", "chlorophyll c1+c2"),
+    "chlc3": ("chlorophyll c3",),
     "fuco": ("fucoxanthin",),
     "perid": ("Peri", "peridinin"),
-    "hex": ("Hex-fuco", "Hex19", "19hex", "19'-hexanoyloxyfucoxanthin"),
-    "but": ("But-fuco", "But19", "19but", "19'-butanoyloxyfucoxanthin"),
+    "hex": ("Hex-fuco", "Hex19", "19hex", "19'-Hex-fuco", "19'-hexanoyloxyfucoxanthin"),
+    "but": ("But-fuco", "But19", "19but", "19'-But-fuco", "19'-butanoyloxyfucoxanthin"),
     "allo": ("alloxanthin",),
-    "diadino": ("diadinoxanthin",),
+    "diadino": ("Diad", "diadinoxanthin"),
     "diato": ("diatoxanthin",),
     "zea": ("zeaxanthin",),
     "pras": ("prasinoxanthin",),
@@ -45,7 +45,10 @@ MG_PER_M3 = {"mg/m3": 1.0, "ug/l": 1.0, "ng/ml": 1.0, "ng/l": 1e-3, "ug/m3": 1e-
 _FILL_VALUES = (-9999, -999, -99.99, -99, -9.99)
 _BELOW_DETECTION = -8888
 _BELOW_DETECTION_WORDS = r"(?i)^(<.*|n\.?d\.?|b\.?d\.?l?\.?|lod|bql)$"
-_USED_NM = (350, 800)
+USED_NM = (350, 800)
+_MOST_BANDS = 5000
+_LARGEST_VALUE = 1e9
+_CELLS_AT_ONCE = 1 << 21
 _UNIT_SUFFIX = re.compile(r"(.*?)\s*[(\[]([^()\[\]]*[/\-⁻][^()\[\]]*)[)\]]")
 _BAND = re.compile(r"([a-z]*)(\d{3}(?:\.\d+)?)(?:nm)?(sd)?")
 
@@ -77,10 +80,29 @@ def _factor(table: TextTable, column: str, known: dict[str, float], given: str |
     )
 
 
+def find(table: TextTable, *aliases: str) -> str | None:
+    """As `table.find`, for a name that may end in its units."""
+    keys = [name_key(alias) for alias in aliases]
+    with_units = (column for column in table.names if _name_and_units(table, column)[0] in keys)
+    return table.find(*aliases) or next(with_units, None)
+
+
+def check_band_count(table: TextTable, count: int) -> None:
+    if count > _MOST_BANDS:
+        raise PhoticError(
+            f"{table.source} has {count} wavelengths, and the limit is {_MOST_BANDS}. Thin them."
+        )
+
+
 def absorption_numbers(table: TextTable, columns: list[str], units: str | None) -> np.ndarray:
-    values = table.matrix(columns)
-    values[np.isin(values, (*_FILL_VALUES, _BELOW_DETECTION)) | ~(np.abs(values) < 1e9)] = np.nan
-    values *= [_factor(table, column, PER_METRE, units, "--absorption-units") for column in columns]
+    """Some columns at a time, because parsing takes several times the memory of its result."""
+    values, step = np.empty((len(table), len(columns))), max(1, _CELLS_AT_ONCE // len(table))
+    for start in range(0, len(columns), step):
+        names = columns[start : start + step]
+        part = table.matrix(names)
+        part[np.isin(part, (*_FILL_VALUES, _BELOW_DETECTION)) | ~(np.abs(part) < _LARGEST_VALUE)] = np.nan
+        factors = [_factor(table, name, PER_METRE, units, "--absorption-units") for name in names]
+        values[:, start : start + step] = part * factors
     return values
 
 
@@ -89,10 +111,11 @@ def find_bands(table: TextTable) -> dict[str, dict[float, str]]:
     found: dict[str, dict[float, str]] = {}
     for column in table.names:
         match = _BAND.fullmatch(_name_and_units(table, column)[0])
-        if match and _USED_NM[0] <= (nm := float(match[2])) <= _USED_NM[1]:
+        if match and USED_NM[0] <= (nm := float(match[2])) <= USED_NM[1]:
             if nm in (bands := found.setdefault(match[1] + (match[3] or ""), {})):
                 raise PhoticError(f"{table.source} has two columns for {column}. Remove one.")
             bands[nm] = column
+    check_band_count(table, max(map(len, found.values()), default=0))
     return {prefix: dict(sorted(bands.items())) for prefix, bands in found.items()}
 
 
@@ -111,7 +134,7 @@ def _concentrations(table: TextTable, column: str, units: str | None) -> np.ndar
     values = _numbers_or_below_detection(table, column)
     values[values == _BELOW_DETECTION] = 0
     values[np.isin(values, _FILL_VALUES)] = np.nan
-    if len(bad := np.flatnonzero((values < 0) | (values > 1e9))):
+    if len(bad := np.flatnonzero((values < 0) | (values > _LARGEST_VALUE))):
         raise table.error_at(
             bad[0], column, "is no concentration. Write 0 below detection, or leave it empty."
         )

@@ -107,6 +107,8 @@ class Jobs:
         if isinstance(model, str | Path):
             inputs, model = [*inputs, Path(model)], load_model(model, self.task)
         if model is not None:
+            if model.manifest.task != self.task:
+                raise UsageError(f"This is a model of {model.manifest.task}, not of {self.task}.")
             if (chlorophyll, three_component) != ("auto", "brewin2010"):
                 raise UsageError("Published coefficients and a model cannot both be used. Leave one out.")
             retrieval = replace(model, split_method=split)

@@ -1,5 +1,6 @@
 """Pair spectra with the HPLC samples of the same water."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,13 +29,9 @@ def _keys(labels: np.ndarray) -> np.ndarray:
     return np.char.lower(labels)
 
 
-def _average_replicates(samples: Samples, names: list[str]) -> Samples:
-    """Rows that agree in all the named columns are filters of one sample."""
-    codes = [
-        np.unique(_keys(v) if v.dtype.kind == "U" else v, return_inverse=True)[1]
-        for v in map(samples.about.get, names)
-        if v is not None
-    ]
+def _average_replicates(samples: Samples, labels: Iterable[np.ndarray]) -> Samples:
+    """Rows that agree in all the labels are filters of one sample."""
+    codes = [np.unique(_keys(v) if v.dtype.kind == "U" else v, return_inverse=True)[1] for v in labels]
     _, first, sample = np.unique(np.array(codes), axis=1, return_index=True, return_inverse=True)
     order = np.argsort(first)
     means = {}
@@ -45,10 +42,50 @@ def _average_replicates(samples: Samples, names: list[str]) -> Samples:
     return replace(samples, rows=len(first), absorption={}, pigments=means, about=about)
 
 
-def _by_id(spectra: Samples, bottles: Samples) -> np.ndarray:
+def _labels(samples: Samples) -> dict[str, np.ndarray]:
+    """What replicates have in common, as text that is empty where it is unknown."""
+    labels = {
+        name: _keys(samples.about[name]) for name in ("id", "cruise", "station") if name in samples.about
+    }
+    if "time" in samples.about:
+        times_ns = samples.about["time"]
+        labels["day"] = np.where(times_ns == NO_TIME, "", (times_ns // _DAY_NS).astype(str))
+    return labels
+
+
+def _names(samples: Samples, parts: Sequence[str]) -> np.ndarray:
+    """Those labels of each row, joined. A row without an id has no name."""
+    labels = _labels(samples)
+    names = ["\n".join(row) for row in zip(*(labels[part].tolist() for part in parts), strict=True)]
+    return np.where(labels["id"] == "", "", np.array(names, str))
+
+
+def _reused_id(samples: Samples, parts: Sequence[str], depth_m: float) -> str | None:
+    """An id under which, for all those parts tell, lie samples of different water."""
+    names = _names(samples, parts)
+    _, first, group = np.unique(names, return_index=True, return_inverse=True)
+    leader = first[group]
+    differs = [(own != own[leader]) & (own != "") & (own[leader] != "") for own in _labels(samples).values()]
+    if "depth" in samples.about:
+        differs.append(np.abs(samples.about["depth"] - samples.about["depth"][leader]) > depth_m)
+    return next(iter(samples.about["id"][np.any(differs, axis=0) & (names != "")]), None)
+
+
+def _naming(spectra: Samples, bottles: Samples, window: Window) -> Sequence[str] | None:
+    """The fewest labels that name one sample in both files. Many cruises start again from S1."""
+    shared = _labels(spectra).keys() & _labels(bottles).keys()
+    for parts in (["id"], ["id", "cruise"], ["id", "day"], ["id", "cruise", "day"]):
+        if shared >= set(parts) and not (
+            _reused_id(bottles, parts, 0) or _reused_id(spectra, parts, window.depth_m)
+        ):
+            return parts
+    return None
+
+
+def _by_name(spectra: Samples, bottles: Samples, parts: Sequence[str]) -> np.ndarray:
     """For each spectrum, its HPLC sample, or -1."""
-    places = {key: place for place, key in enumerate(_keys(bottles.about["id"])) if key}
-    return np.array([places.get(key, -1) for key in _keys(spectra.about["id"])])
+    places = {name: place for place, name in enumerate(_names(bottles, parts)) if name}
+    return np.array([places.get(name, -1) for name in _names(spectra, parts)])
 
 
 def _ids_are_coincidence(
@@ -109,6 +146,7 @@ def _by_time(spectra: Samples, bottles: Samples, window: Window) -> np.ndarray:
         local = bottles if spectra.is_utc else spectra
         raise PhoticError(f"The times in {local.source} have no zone. Give --timezone, such as UTC.")
     order = np.argsort(spectra.about["time"], kind="stable")
+    order = order[~spectra.has_failed[order]]
     times_ns, nearest = spectra.about["time"][order], np.full(bottles.rows, -1)
     reach_ns = int(window.minutes * 60e9)
     for bottle in np.flatnonzero(bottles.about["time"] != NO_TIME).tolist():
@@ -129,17 +167,25 @@ def _by_time(spectra: Samples, bottles: Samples, window: Window) -> np.ndarray:
 
 def _pair(spectra: Samples, bottles: Samples, window: Window) -> tuple[Samples, np.ndarray, np.ndarray, str]:
     """The distinct HPLC samples, the paired rows of each side, and what paired them."""
-    if "id" in spectra.about and "id" in bottles.about:
-        named = _average_replicates(bottles, ["id"])
-        found = _by_id(spectra, named)
+    parts = _naming(spectra, bottles, window)
+    if parts:
+        named = _average_replicates(bottles, [_names(bottles, parts)])
+        found = _by_name(spectra, named, parts)
         rows = np.flatnonzero(found >= 0)
         if len(rows) and not _ids_are_coincidence(spectra, rows, named, found[rows]):
-            return named, rows, found[rows], "id"
+            return named, rows, found[rows], " and ".join(parts)
     if "time" in spectra.about and "time" in bottles.about:
-        placed = _average_replicates(bottles, ["time", "station", "depth", "latitude", "longitude"])
+        whereabouts = ("time", "station", "depth", "latitude", "longitude")
+        placed = _average_replicates(bottles, [bottles.about[n] for n in whereabouts if n in bottles.about])
         found = _by_time(spectra, placed, window)
         if (found >= 0).any():
             return placed, found[found >= 0], np.flatnonzero(found >= 0), "time and place"
+    elif not parts and "id" in spectra.about and "id" in bottles.about:
+        reused = _reused_id(bottles, ["id"], 0) or _reused_id(spectra, ["id"], window.depth_m)
+        raise PhoticError(
+            f"The id '{reused}' stands for several samples in {bottles.source} or {spectra.source}. "
+            "Give each sample its own id, or give both files times and depths."
+        )
     raise PhoticError(
         f"No row of {bottles.source} has the id of a spectrum in {spectra.source}, or is within "
         f"{window.minutes:g} minutes, {window.depth_m:g} m of depth and {window.distance_km:g} km of one."
@@ -150,8 +196,10 @@ def match(
     spectra: Samples, bottles: Samples | None, quantity: Quantity | None, window: Window
 ) -> tuple[MatchUps, list[str]]:
     """The match-ups, and notes on how they were made. Without `bottles`, each row has its own pigments."""
-    chosen = spectra.spectra(quantity, "aph", "ap", "anw")
-    notes, rows = [], np.arange(spectra.rows)
+    notes = []
+    if failed := spectra.has_failed.sum():
+        notes.append(f"{failed} spectra failed quality control (qc 4 or 9), and are not used.")
+    chosen, rows = spectra.spectra(quantity, "aph", "ap", "anw"), np.arange(spectra.rows)
     if "tchla" not in (bottles or spectra).pigments:
         remedy = "" if bottles else " If the pigments are in another file, give --hplc."
         raise PhoticError(f"{(bottles or spectra).source} has no column tchla or Tot_Chl_a.{remedy}")
@@ -160,6 +208,8 @@ def match(
     else:
         bottles, rows, bottle_rows, key = _pair(spectra, bottles, window)
         notes.append(f"{len(set(bottle_rows))} of {bottles.rows} HPLC samples have a spectrum, by {key}.")
+    is_sound = ~spectra.has_failed[rows]
+    rows, bottle_rows = rows[is_sound], bottle_rows[is_sound]
     about = {name: values[rows] for name, values in spectra.about.items()}
     about |= {name: values[bottle_rows] for name, values in bottles.about.items()}
     match_ups = MatchUps(
@@ -175,8 +225,13 @@ def match(
         },
         simulated=spectra.simulated or bottles.simulated,
     )
-    match_ups = match_ups.take(match_ups.pigments["tchla"] > 0)
+    has_chlorophyll = match_ups.pigments["tchla"] > 0
+    if lacking := np.sum(~has_chlorophyll):
+        notes.append(f"{lacking} rows have no chlorophyll above zero, and are left out.")
+    if absent := [name for name in hplc.PIGMENTS if name not in match_ups.pigments]:
+        notes.append(f"No column was found for {', '.join(absent)}.")
+    match_ups = match_ups.take(has_chlorophyll)
     if not len(match_ups):
-        raise PhoticError(f"No spectrum has a chlorophyll value above zero in {bottles.source}.")
+        raise PhoticError(f"No sound spectrum has a chlorophyll value above zero in {bottles.source}.")
     check_units(match_ups)
     return match_ups, notes

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 from photic.formats.figure import figure
@@ -17,6 +19,7 @@ from photic.models.pigments.scores import STATISTICS, score
 
 _CLASSES = tuple(SIZES)[1:]
 _MARKERS = "osD^v<>pPX*d+x"
+_COLOURS = [to_hex(colormaps["tab20"](place)) for place in (*range(0, 20, 2), *range(1, 20, 2))]
 _TRIANGLE = np.array([[0.5, math.sqrt(0.75)], [1, 0], [0, 0]])
 _MOST_TAYLOR_RADIUS = 2.0
 
@@ -64,12 +67,12 @@ def _draw_scatter(drawing: Figure, targets: dict[str, np.ndarray], rows: int, co
         if len(measured):
             predicted = np.maximum(predicted, FLOOR_MG_M3)
             span = (0.7 * min(measured.min(), predicted.min()), 1.4 * max(measured.max(), predicted.max()))
-            span = (span[0], max(span[1], 11 * span[0]))
-            axes.scatter(
-                measured, predicted, 7, np.where(unfamiliar > 0, "C1", "C0").tolist(), alpha=0.55, lw=0
-            )
+            span = (span[0], max(span[1], 30 * span[0]))
+            for colour, rows_shown in (("C0", unfamiliar == 0), ("C1", unfamiliar > 0)):
+                axes.plot(measured[rows_shown], predicted[rows_shown], ".", c=colour, ms=5, mew=0, alpha=0.55)
             axes.plot(span, span, "k", lw=0.7)
             axes.set(xscale="log", yscale="log", xlim=span, ylim=span, aspect="equal")
+            axes.minorticks_off()  # They take most of the time to draw.
     drawing.supxlabel("HPLC (mg/m³)")
     drawing.supylabel("Retrieved (mg/m³)")
 
@@ -90,7 +93,7 @@ def _draw_taylor(drawing: Figure, predictions: Predictions) -> None:
     misfit = np.sqrt(1 + radii**2 - 2 * radii * np.cos(angles))
     axes.clabel(axes.contour(angles, radii, misfit, [0.25, 0.5, 0.75, 1], colors="0.5", linestyles=":"))
     axes.plot(0, 1, "k*", ms=14, clip_on=False, label="HPLC")
-    colours = {method: f"C{place}" for place, method in enumerate(predictions)}
+    colours = dict(zip(predictions, _COLOURS, strict=False))
     markers = dict(zip(dict.fromkeys(target for _, target in found), _MARKERS, strict=False))
     for (method, target), each in found.items():
         is_on_scale = each["r"] >= 0 and each["sd_ratio"] <= radius
@@ -118,7 +121,7 @@ def _draw_ternaries(drawing: Figure, predictions: Predictions, rows: int, column
             points[:, 0],
             points[:, 1],
             8,
-            "k" if title == "HPLC" else f"C{place - 2}",
+            "k" if title == "HPLC" else _COLOURS[place - 2],
             alpha=0.5,
             lw=0,
             zorder=3,
@@ -157,10 +160,10 @@ def _draw_repeats(comparison: Comparison, predictions: Predictions, path: Path) 
                     2 * rows, columns, (2 * (place // columns) + row) * columns + place % columns + 1
                 )
                 axes.set_title(f"{target}: {label}")
-                for colour, method in enumerate(predictions):
+                for colour, method in zip(_COLOURS, predictions, strict=False):
                     own = _series(comparison.scores if is_ratios else comparison.trials, method, target)
                     x = 100 * own["training_share"] if is_ratios else np.linspace(0, 100, len(own))
                     y = own[statistic] if is_ratios else np.sort(own[statistic])
-                    axes.plot(x, y, color=f"C{colour}", label=method if place + row == 0 else None)
+                    axes.plot(x, y, color=colour, label=method if place + row == 0 else None)
         drawing.supxlabel("Training share (%)" if is_ratios else "Percentile of the random splits")
         drawing.legend(loc="outside right upper")

@@ -1,5 +1,6 @@
 """File jobs that need no training: a_ph, Gaussian amplitudes, and size classes from HPLC."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -108,12 +109,14 @@ def from_hplc(
     *,
     refit_weights: bool = False,
     reading: Reading | None = None,
+    progress: Progress = no_progress,
 ) -> Result:
     """Size classes from each row's diagnostic pigments, and whether those agree with its chlorophyll."""
     samples = read_samples(table, reading)
     pigments = hplc.with_sums(samples.pigments)
     weights = hplc.fit_diagnostic_weights(pigments) if refit_weights else hplc.UITZ_WEIGHTS
     arrays = dict(zip(hplc.SIZES, hplc.diagnostic_sizes(pigments, weights).T, strict=True))
+    hplc.check_same_units(pigments)
     arrays["doubtful"] = hplc.disagrees_with_chlorophyll(pigments)
     columns = (
         *(Column(name, "f8", hplc.CONCENTRATION_UNITS, meaning) for name, meaning in hplc.SIZES.items()),
@@ -121,4 +124,11 @@ def from_hplc(
     )
     terms = ", ".join(f"{weight:.2f} {name}" for weight, name in zip(weights, hplc.DIAGNOSTIC, strict=True))
     how = f"{'refitted' if refit_weights else 'published'} diagnostic weights: {terms}"
-    return Result.of("sizes", samples, columns, arrays, how).written(output, as_paths(table))
+    progress(1, 1)
+    result = Result.of("sizes", samples, columns, arrays, how)
+    remarks = {
+        "lack the pigments that are needed, and have no result": np.isnan(arrays["micro"]).sum(),
+        "have accessory pigments that disagree with chlorophyll": arrays["doubtful"].sum(),
+    }
+    notes = [f"{count} of {samples.rows} rows {text}." for text, count in remarks.items() if count]
+    return replace(result, notes=[*result.notes, *notes]).written(output, as_paths(table))

@@ -1,27 +1,24 @@
 """A file job's rows, with what the user should know about them."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from photic.errors import PhoticError
 from photic.formats.output import write_tables
 from photic.formats.seabass import Field, read_metadata, write_seabass
 from photic.formats.table import LOCAL_TIME, TIME, Column, Schema, Table
 from photic.instruments.pigments.columns import PIGMENT_ALIASES
-from photic.instruments.pigments.samples import Samples
+from photic.instruments.pigments.samples import LABELS, Samples
 from photic.models.pigments.estimates import FLAGS, UNFAMILIAR, Flag
 from photic.progress import Progress
+from photic.threads import map_on_cores
 
 _BLOCK_ROWS = 1024
 _ABOUT = (
-    Column("cruise", "str"),
-    Column("station", "str"),
+    *(Column(name, "str") for name in LABELS if name != "id"),
     Column("depth", "f8", "m"),
     Column("latitude", "f8", "degrees_north"),
     Column("longitude", "f8", "degrees_east"),
@@ -60,11 +57,7 @@ def in_blocks(
     blocks = [slice(start, start + _BLOCK_ROWS) for start in range(0, rows, _BLOCK_ROWS)]
     if len(blocks) <= 1:
         return dict(work(slice(None)))
-    parts = []
-    with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as workers:
-        for part in workers.map(work, blocks):
-            parts.append(part)
-            progress(len(parts), len(blocks))
+    parts = list(map_on_cores(work, blocks, progress))
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
@@ -95,7 +88,12 @@ class Result:
         table = Table(
             schema, {**samples.about, "id": samples.ids, **arrays, "simulated": np.ones(samples.rows)}
         )
-        return cls(table, [f"Used {how}.", *_warnings(table)])
+        notes = [f"Used {how}.", *_warnings(table)]
+        if failed := samples.has_failed.sum():
+            notes.append(
+                f"{failed} of {len(table)} rows failed quality control (qc 4 or 9): do not trust them."
+            )
+        return cls(table, notes)
 
     def written(
         self, output: str | Path | None, inputs: Iterable[Path], metadata: str | Path | None = None

@@ -1,14 +1,12 @@
 """Score methods on rows that they were not trained on."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import NamedTuple, get_args
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from photic.errors import PhoticError, UsageError
 from photic.formats.table import Column, Schema, Table
@@ -23,6 +21,7 @@ from photic.models.pigments.spectra import Spectra
 from photic.models.pigments.split import ANCHORS_NM, fit_reconstruction, split
 from photic.models.pigments.training import MatchUps, fit
 from photic.progress import Progress, no_progress
+from photic.threads import map_on_cores
 
 APH_SHAPE = "aph-shape"
 """In place of a method: how well a reconstruction gives a_ph(L)/a_ph(443)."""
@@ -223,7 +222,7 @@ def compare(
     options, tested = options or Options("paper"), against or match_ups
     if not options.bands_nm and not tested.spectra.covers(match_ups.spectra.wavelengths_nm.clip(400, 700)):
         options = replace(options, bands_nm=tuple(METHODS[task]["default"].bands(tested.spectra)))
-    chosen = _choose_methods(task, methods, tested.spectra)
+    chosen = _choose_methods(task, [methods] if isinstance(methods, str) else methods, tested.spectra)
     reconstructed &= match_ups.spectra.quantity == tested.spectra.quantity == "aph"
     contest = _Contest(task, chosen, options, reconstructed, holdout == "ratios")
     holdout = resolve(match_ups, holdout)
@@ -235,19 +234,9 @@ def compare(
 
     folds = [fold for trial in trials for fold in trial.held_out]
     results: dict[tuple[object, ...], list[np.ndarray]] = defaultdict(list)
-    with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as workers:
-        finished = _counted(workers.map(run, folds), len(folds), progress)
-        try:
-            for trial in trials:
-                pooled = _pool([next(finished) for _ in trial.held_out])
-                for (route, target), arrays in pooled.items():
-                    results[(*route, target, trial.training_share)].append(score(*arrays))
-        finally:
-            workers.shutdown(cancel_futures=True)
+    with closing(map_on_cores(run, folds, progress)) as finished:
+        for trial in trials:
+            pooled = _pool([next(finished) for _ in trial.held_out])
+            for (route, target), arrays in pooled.items():
+                results[(*route, target, trial.training_share)].append(score(*arrays))
     return Comparison(task, "another table" if against else holdout, *_tabulate(results), pooled)
-
-
-def _counted(results: Iterator[Pooled], total: int, progress: Progress) -> Iterator[Pooled]:
-    for done, result in enumerate(results, 1):
-        progress(done, total)
-        yield result

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from photic.errors import PhoticError
+from photic.models.pigments.choices import check_choice
 from photic.models.pigments.estimates import Task
 from photic.models.pigments.training import MatchUps
 
@@ -25,6 +26,7 @@ class Trial(NamedTuple):
 
 def resolve(match_ups: MatchUps, holdout: Holdout) -> Holdout:
     """The strictest division that the rows allow. Stations of one cruise on both sides flatter a model."""
+    check_choice("holdout", holdout, Holdout)
     if holdout != "auto":
         return holdout
     for name in ("year", "cruise"):

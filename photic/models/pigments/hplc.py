@@ -31,6 +31,8 @@ SIZES = {
 CONCENTRATION_UNITS = "mg m-3"
 FLOOR_MG_M3 = 0.001
 """A usual detection limit. Scores raise lower predictions to it, so that they have a logarithm."""
+_MOST_TIMES_CHLOROPHYLL = 5
+_MOST_DISAGREEMENT = 0.3
 
 SUMS = {
     "tchlb": ("mvchlb", "dvchlb"),
@@ -94,4 +96,16 @@ def disagrees_with_chlorophyll(pigments: Pigments) -> np.ndarray:
     if not all(name in pigments for name in ("tchla", *totals)):
         return np.zeros(len(next(iter(pigments.values()))), bool)
     tchla, accessory = pigments["tchla"], np.sum([pigments[name] for name in totals], axis=0)
-    return np.abs(tchla - accessory) > 0.3 * (tchla + accessory)
+    return np.abs(tchla - accessory) > _MOST_DISAGREEMENT * (tchla + accessory)
+
+
+def check_same_units(pigments: Pigments) -> None:
+    """No pigment is usually several times chlorophyll a, unless its column has other units."""
+    for name, values in pigments.items():
+        known = (values > 0) & (pigments["tchla"] > 0)
+        ratio = np.median(values[known] / pigments["tchla"][known]) if known.any() else 0
+        if ratio > _MOST_TIMES_CHLOROPHYLL:
+            raise PhoticError(
+                f"{name} is typically {ratio:.0f} times tchla, so their units differ. "
+                f"Name each column's units, as in '{name} (ng/L)'."
+            )

@@ -8,12 +8,16 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from photic.errors import PhoticError
+from photic.models.pigments.choices import check_choice
 from photic.models.pigments.spectra import VISIBLE_NM, Spectra
 
 Arrays = Mapping[str, np.ndarray]
 Tuning = Literal["search", "paper"]
 FEWEST_ROWS = 10
 MOST_KERNEL_ROWS = 5000
+RED_PEAK_SPAN_NM = (664, 684)
+# How many rows must have a band for it to be used, relative to the median band. Chlorophyll is worth more.
+_LEAST_PRESENCE, _LEAST_RED_PRESENCE = 0.97, 0.8
 
 
 class TooFewRows(PhoticError):
@@ -31,6 +35,9 @@ class Options:
     refit_weights: bool = False
     """Fit the diagnostic pigments' weights, where size classes would take those of Uitz et al. (2006)."""
     search_repeats: int = 100
+
+    def __post_init__(self) -> None:
+        check_choice("tuning", self.tuning, Tuning)
 
 
 class Inputs(NamedTuple):
@@ -63,9 +70,13 @@ class Method(ABC):
         """The wavelengths that a model will read: by default 1 nm steps, or the bands that most rows have."""
         if spectra.covers(VISIBLE_NM):
             return VISIBLE_NM
-        is_visible = (spectra.wavelengths_nm >= 400) & (spectra.wavelengths_nm <= 700)
-        present = np.isfinite(spectra.values).sum(axis=0)
-        bands_nm = spectra.wavelengths_nm[is_visible & (present >= 0.97 * np.median(present))]
+        own_nm, present = spectra.wavelengths_nm, np.isfinite(spectra.values).sum(axis=0)
+        presence = present / max(np.median(present), 1)
+        is_used = (own_nm >= VISIBLE_NM[0]) & (own_nm <= VISIBLE_NM[-1]) & (presence >= _LEAST_PRESENCE)
+        is_red = (own_nm >= RED_PEAK_SPAN_NM[0]) & (own_nm <= RED_PEAK_SPAN_NM[1])
+        if not (is_used & is_red).any():
+            is_used |= is_red & (presence >= _LEAST_RED_PRESENCE)
+        bands_nm = own_nm[is_used]
         if len(bands_nm) < 4:
             raise PhoticError(f"This method needs 4 visible bands that most of the spectra ({spectra}) have.")
         return bands_nm

@@ -47,6 +47,7 @@ METHODS: Mapping[Task, Mapping[str, Method]] = {
 _KIND = "pigment or size-class model"
 MODEL_VERSION = 1
 _MOST_WIDENING = 3.0
+_MOST_BANDS_NAMED = 24
 
 
 @dataclass(frozen=True)
@@ -106,10 +107,16 @@ class Model:
                 f"The model was trained on {self.trained_on}, and these spectra ({spectra}) cannot be "
                 "converted to that. Train a model on this kind of spectrum."
             )
-        if not (self._needs_split(spectra) and self.split_method == "bricaud"):
-            spectra.require(
-                self.bands_nm, "The model", "Train one on the bands that they have, with --bands."
-            )
+        is_rebuilt = self._needs_split(spectra) and self.split_method == "bricaud"
+        if not (is_rebuilt or spectra.covers(self.bands_nm)):
+            spectra.require(self.bands_nm, "The model", self._remedy(spectra))
+
+    def _remedy(self, spectra: Spectra) -> str:
+        beyond_nm = Spectra(self.bands_nm, self.example).uncovered(spectra.wavelengths_nm)
+        shared_nm = np.setdiff1d(spectra.wavelengths_nm, beyond_nm)
+        if 0 < len(shared_nm) <= _MOST_BANDS_NAMED:
+            return f"Train one with --bands {','.join(f'{nm:g}' for nm in shared_nm)}."
+        return "Train one on the bands that they have, with --bands."
 
     def describe(self, spectra: Spectra) -> str:
         self.predict(spectra.take(slice(0)))
@@ -226,9 +233,8 @@ def _from_bundle(bundle: Bundle, split_method: SplitMethod) -> Model:
     )
     if not np.allclose(model.predict_example(), model.arrays["example_prediction"], equal_nan=True):
         raise ValueError("it no longer gives its stored example's result")
-    model.predict_own(
-        Spectra(model.bands_nm, model.example[None]), np.ones(1)
-    )  # The other arrays must fit too.
+    # The other arrays must fit too.
+    model.predict_own(Spectra(model.bands_nm, model.example), np.ones(1))
     return model
 
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from photic.dsp.nnls import constrain_to_non_negative
+from photic.models.pigments.choices import check_choice
 from photic.models.pigments.spectra import VISIBLE_NM, Spectra, interpolation
 
 LINE_NM = np.array([650.0, 676.0, 715.0])
@@ -98,6 +99,7 @@ def decompose(spectra: Spectra, widths: Widths = "paper", deviations: Spectra | 
 
     All but a_ph get a non-algal term. With `deviations`, each wavelength counts by its inverse variance.
     """
+    check_choice("widths", widths, Widths)
     grid_nm, has_non_algal = gaussian_grid(spectra), spectra.quantity != "aph"
     spectra.require(grid_nm, "The Gaussian decomposition")
     spectra = spectra.unsmoothed()

@@ -1,7 +1,5 @@
 """The pigment paper's three methods: power laws of chlorophyll, Gaussian bands, and PLS."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +11,7 @@ from photic.models.pigments.method import Arrays, Fitted, Inputs, Method, Option
 from photic.models.pigments.spectra import VISIBLE_NM, Spectra
 from photic.models.pls import fit_pls_each, pls_leave_one_out
 from photic.models.regression_scores import correlation
+from photic.threads import map_on_cores
 
 SENSOR_BANDS_NM = {
     "seawifs": (412, 443, 490, 510, 555, 670),
@@ -117,8 +116,7 @@ def component_scores(
         r_squared = covariance**2 / (predicted.var(axis=0) * measured.var(axis=0) + 1e-20)
         return [r_squared, np.sqrt(((predicted - measured) ** 2).mean(axis=0))]
 
-    with ThreadPoolExecutor(os.cpu_count()) as workers:
-        r_squared, rmse = np.mean(list(workers.map(scores, range(repeats))), axis=0)
+    r_squared, rmse = np.mean(list(map_on_cores(scores, range(repeats))), axis=0)
     return r_squared, rmse
 
 

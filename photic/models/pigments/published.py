@@ -7,6 +7,7 @@ import numpy as np
 
 from photic.errors import PhoticError
 from photic.models.pigments import laws, optics
+from photic.models.pigments.choices import check_choice
 from photic.models.pigments.estimates import Estimates, Flag, Task, explain_absence, input_flags, raise_flag
 from photic.models.pigments.hplc import PIGMENTS, SIZES
 from photic.models.pigments.spectra import QUANTITY_NAMES, VISIBLE_NM, Spectra
@@ -25,6 +26,12 @@ class Published:
 
     accepts_chlorophyll = True
 
+    def __post_init__(self) -> None:
+        check_choice("task", self.task, Task)
+        check_choice("three_component", self.three_component, ThreeComponentSource)
+        if isinstance(self.chlorophyll, str):
+            check_choice("chlorophyll", self.chlorophyll, ChlorophyllSource)
+
     @property
     def names(self) -> list[str]:
         return list(PIGMENTS if self.task == "pigments" else SIZES)
@@ -40,12 +47,13 @@ class Published:
 
     def _needed_nm(self, spectra: Spectra) -> np.ndarray:
         source = self._source(spectra)
+        allowed: tuple[str, ...]
         if source == "gaussian":
             allowed, needed_nm = ("aph", "ap"), optics.gaussian_grid(spectra)
         elif source == "bricaud1995":
-            allowed, needed_nm = ("aph", "aph"), optics.RED_PEAK_NM
+            allowed, needed_nm = ("aph",), optics.RED_PEAK_NM
         else:
-            allowed, needed_nm = (spectra.quantity,) * 2, optics.line_bands(spectra)
+            allowed, needed_nm = (spectra.quantity,), optics.line_bands(spectra)
         if spectra.quantity not in allowed:
             raise PhoticError(
                 f"The {source} coefficients are not for {QUANTITY_NAMES[spectra.quantity]}. "

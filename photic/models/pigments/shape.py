@@ -8,6 +8,7 @@ import numpy as np
 
 from photic.dsp.savgol import savgol_matrix
 from photic.models.kernel import mean_and_scale
+from photic.models.pigments.method import RED_PEAK_SPAN_NM
 from photic.models.pigments.spectra import VISIBLE_NM
 
 _FEWEST_SHAPE_BANDS = 4
@@ -45,7 +46,7 @@ def _red_peak(bands_nm: np.ndarray) -> np.ndarray:
         inside = (bands_nm >= first_nm) & (bands_nm <= last_nm)
         return inside / max(inside.sum(), 1)
 
-    peak = mean_over(669, 680) if mean_over(669, 680).any() else mean_over(664, 684)
+    peak = mean_over(669, 680) if mean_over(669, 680).any() else mean_over(*RED_PEAK_SPAN_NM)
     feet = [foot for foot in (mean_over(645, 654), mean_over(696, 700)) if foot.any()]
     feet = feet or [foot for foot in (mean_over(610, 644), mean_over(545, 609)) if foot.any()][:1]
     if not feet:

@@ -8,6 +8,7 @@ import numpy as np
 
 from photic.dsp.resample import gaussian_band_matrix, linear_matrix, spline_matrix
 from photic.errors import PhoticError
+from photic.models.pigments.choices import check_choice
 
 Quantity = Literal["aph", "ap", "anw"]
 Meter = Literal["bench", "acs"]
@@ -22,7 +23,7 @@ _MAX_ACS_CHANNELS = 500
 
 @dataclass(frozen=True, eq=False)
 class Spectra:
-    """Rows of absorption in 1/m at rising wavelengths. NaN is a missing band."""
+    """Rows of absorption in 1/m. NaN is a missing band. The bands are put in rising order."""
 
     wavelengths_nm: np.ndarray
     values: np.ndarray
@@ -30,6 +31,20 @@ class Spectra:
     """Phytoplankton, particulate, or total minus water."""
     meter: Meter = "bench"
     """`acs` means blurred by the passbands of an ac-s."""
+
+    def __post_init__(self) -> None:
+        check_choice("quantity", self.quantity, Quantity)
+        check_choice("meter", self.meter, Meter)
+        wavelengths_nm = np.asarray(self.wavelengths_nm, float)
+        values = np.atleast_2d(np.asarray(np.ma.asarray(self.values, float).filled(np.nan)))
+        if values.ndim != 2 or wavelengths_nm.shape != values.shape[1:]:
+            raise PhoticError(f"Spectra need a column for each wavelength, not the shape {values.shape}.")
+        if not (np.diff(wavelengths_nm) > 0).all():
+            wavelengths_nm, order = np.unique(wavelengths_nm, return_index=True)
+            if len(order) < values.shape[1] or np.isnan(wavelengths_nm[-1]):
+                raise PhoticError("The spectra's wavelengths must be distinct numbers.")
+            values = values[:, order]
+        vars(self).update(wavelengths_nm=wavelengths_nm, values=values)
 
     def __len__(self) -> int:
         return len(self.values)

@@ -8,6 +8,7 @@ import numpy as np
 from photic.dsp import stacked_constraints as stacked
 from photic.errors import PhoticError
 from photic.models.pigments import laws, optics
+from photic.models.pigments.choices import check_choice
 from photic.models.pigments.spectra import VISIBLE_NM, Spectra
 
 SplitMethod = Literal["stacked", "stacked-refit", "bricaud", "gaussian"]
@@ -71,6 +72,7 @@ class Split(NamedTuple):
 
 def split(spectra: Spectra, method: SplitMethod = "stacked", regional: Reconstruction | None = None) -> Split:
     """a_ph at the spectra's own wavelengths or, by Bricaud's laws, at the wavelengths of those."""
+    check_choice("split", method, SplitMethod)
     regional = regional or Reconstruction()
     if spectra.quantity == "aph":
         raise PhoticError("These spectra are a_ph already. Splitting takes a_p or a_t-w.")

@@ -16,6 +16,7 @@ from photic.models.pigments.spectra import Quantity, Spectra
 from photic.models.pigments.split import fit_reconstruction
 
 _USUAL_RED_M2_PER_MG = 0.015
+_MOST_TIMES_OFF_USUAL = 20
 _FEWEST_GROUPS = 4
 
 
@@ -65,13 +66,24 @@ class MatchUps:
         return {name: self.pigments[name] for name in hplc.PIGMENTS if name in self.pigments}
 
     def batches(self) -> np.ndarray | None:
-        """What rows share errors by: cruises or, if there are too few of those to hold out, days."""
-        for labels in (self.cruises, self.days):
+        """What rows share errors by: cruises or, if there are too few of those to hold out, days or samples.
+
+        A row that is held out without its replicates is predicted far too well.
+        """
+        for labels in (self.cruises, self.days, self._samples()):
             if labels is not None:
                 _, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
-                if len(counts) >= _FEWEST_GROUPS and 2 * counts.max() <= len(self):
+                if _FEWEST_GROUPS <= len(counts) < len(self) and 2 * counts.max() <= len(self):
                     return codes
         return None
+
+    def _samples(self) -> np.ndarray:
+        """Replicates show in their ids, their pigments or their spectra: whichever repeats most."""
+        tables = np.column_stack(list(self.pigments.values())), self.spectra.values
+        signs = [self.ids.tolist(), *([row.tobytes() for row in table] for table in tables)]
+        rows = min(signs, key=lambda sign: len(set(sign)))
+        codes = {sign: code for code, sign in enumerate(rows)}
+        return np.array([codes[sign] for sign in rows])
 
 
 def find_method(task: Task, name: str) -> Method:
@@ -82,13 +94,13 @@ def find_method(task: Task, name: str) -> Method:
 
 def check_units(match_ups: MatchUps) -> None:
     """Chlorophyll's red absorption varies a few times over in nature, not a hundred or a thousand times."""
+    hplc.check_same_units(match_ups.pigments)
     spectra, tchla = match_ups.spectra, match_ups.pigments["tchla"]
     if not spectra.covers(optics.red_bands(spectra)):
         return
     ratios = optics.red_signal(spectra) / np.where(tchla > 0, tchla, np.nan)
-    if (ratios > 0).any() and not 1 / 20 < (
-        ratio := np.median(ratios[ratios > 0])
-    ) / _USUAL_RED_M2_PER_MG < 20:
+    ratio = np.median(ratios[ratios > 0]) if (ratios > 0).any() else _USUAL_RED_M2_PER_MG
+    if not 1 / _MOST_TIMES_OFF_USUAL < ratio / _USUAL_RED_M2_PER_MG < _MOST_TIMES_OFF_USUAL:
         raise PhoticError(
             f"The red absorption per chlorophyll is {ratio:.2g} m2/mg, "
             f"where about {_USUAL_RED_M2_PER_MG} is usual. "

@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 
 from photic import pigments, sizes
 from photic.errors import PhoticError
+from photic.formats.output import write_tables
 from photic.formats.seabass import read_seabass
+from photic.formats.table import TIME, Axis, Column, Schema, Table
 from photic.instruments.pigments.samples import Reading, read_samples
 from tests.pigments_support import ACS_NM, made_up_match_ups, with_exponential, write_csv, write_match_ups
 
@@ -58,6 +60,12 @@ def test_below_detection_is_zero_and_a_fill_value_is_unknown(tmp_path):
         ("id,aph_440,aph440\na,1,1", "two columns"),
         ("id,aph_440\n", "no rows"),
         ("wavelength,ap\n440,1\n440,2", "line 3.*comes twice"),
+        ("id,wavelength,ap\n" + "".join(f"s{n},{400 + n},1\n" for n in range(9)), "different wavelengths"),
+        pytest.param(
+            "wavelength,ap\n" + "".join(f"{400 + n / 100},1\n" for n in range(5001)),
+            "limit is 5000",
+            id="bands",
+        ),
     ],
 )
 def test_what_cannot_be_read_is_named(tmp_path, text, message):
@@ -72,6 +80,63 @@ def test_unlabelled_wrong_units_stop_training(tmp_path):
         pigments.read_match_ups(path)
     found = pigments.read_match_ups(path, reading=Reading(pigment_units="ng/L"))
     np.testing.assert_allclose(found.pigments["fuco"], TRUTH.pigments["fuco"])
+
+
+def test_one_pigment_in_other_units_is_refused(tmp_path):
+    mixed = {**TRUTH.pigments, "zea": 1000 * TRUTH.pigments["zea"]}
+    path = write_match_ups(tmp_path / "t.csv", replace(TRUTH, pigments=mixed))
+    for job in (pigments.train, sizes.from_hplc):
+        with pytest.raises(PhoticError, match=r"zea is typically \d+ times tchla"):
+            job(path)
+
+
+def test_rows_and_pigments_that_training_lacks_are_named(tmp_path):
+    some = {
+        "tchla": np.where(np.arange(24) < 3, np.nan, TRUTH.pigments["tchla"]),
+        "fuko": TRUTH.pigments["fuco"],
+    }
+    notes = " ".join(pigments.read_match_ups(write_csv(tmp_path / "t.csv", some, AP)).notes)
+    assert "3 rows have no chlorophyll" in notes
+    assert "No column was found for tchlb, tchlc, chlc12, chlc3, fuco" in notes
+
+
+@pytest.mark.parametrize(
+    ("text", "reading"),
+    [
+        ("Sample,Wavelength (nm),aph (1/cm)\nz,441,.002\nb,440,.003\nz,440,.001\nb,441,.004\nb,900,1", {}),
+        ("nm,z,b\n900,1,1\n441,0.2,0.4\n440,0.1,0.3", {"quantity": "aph"}),
+        ("id,aph_441,aph_440,aph_715\nz,0.2,0.1,\nb,0.4,0.3,-9999", {}),
+    ],
+)
+def test_long_transposed_and_wide_tables_give_the_same_spectra(tmp_path, text, reading):
+    samples = read(tmp_path, text, **reading)
+    assert (samples.ids.tolist(), samples.spectra("aph").key) == (["z", "b"], (440, 441))
+    np.testing.assert_allclose(samples.spectra("aph").values, [[0.1, 0.2], [0.3, 0.4]])
+
+
+def test_a_label_that_one_file_lacks_is_kept_for_the_others(tmp_path):
+    files = [
+        write_csv(tmp_path / "a.csv", {}, AP),
+        write_csv(tmp_path / "b.csv", {"time": stamps(TIMES)}, AP),
+    ]
+    table = sizes.predict(files).table
+    np.testing.assert_array_equal(table["time"][24:].view("M8[ns]"), TIMES)
+    assert not table.schema["time"].is_local_time
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".h5"])
+def test_failed_spectra_stay_marked_and_never_train(tmp_path, suffix):
+    ap = Column("ap", "f8", axes=(Axis.of("wavelength", ACS_NM),))
+    schema = Schema("bins", (TIME, Column("direction", "u1", labels=("down", "up")), Column("qc", "u1"), ap))
+    minutes = TIMES[0] + np.arange(24).astype("m8[m]")
+    arrays = {"time": minutes.astype("M8[ns]").view("i8"), "direction": np.ones(24), "ap": AP.values}
+    write_tables(Table(schema, arrays | {"qc": [1, 1, 4] + [1] * 21}), path := tmp_path / f"bins{suffix}")
+    result = sizes.predict(path)
+    assert (result.table["qc"][:3].tolist(), result.table["direction"][0]) == (["1", "1", "4"], "up")
+    assert "1 of 24 rows failed quality control" in result.notes[-1]
+    bottle = {"time": stamps(minutes[[2]] + np.timedelta64(10, "s")), "tchla": TRUTH.pigments["tchla"][[3]]}
+    found = pigments.read_match_ups(path, write_csv(tmp_path / "hplc.csv", bottle))
+    np.testing.assert_allclose(found.spectra.values, AP.values[[3]])
 
 
 def test_long_seabass_files_are_one_sample_each(tmp_path):
@@ -97,6 +162,24 @@ def test_pairing_by_id_averages_replicates_and_flags_doubtful_rows(tmp_path):
     np.testing.assert_allclose(found.pigments["fuco"], TRUTH.pigments["fuco"][[3, 7, 9]])
     assert "disagree with chlorophyll: S9." in " ".join(found.notes)
     assert len(pigments.read_match_ups(spectra, hplc, drop_doubtful=True)) == 2
+
+
+@pytest.mark.parametrize(
+    "apart",
+    [
+        {"cruise": TRUTH.cruises},
+        {"date": TRUTH.days},
+        {"time": stamps(np.repeat(TIMES[:3], 8).reshape(3, 8).T.ravel()), "depth": np.arange(24) // 3 * 10},
+    ],
+)
+def test_an_id_that_is_used_again_does_not_make_replicates(tmp_path, apart):
+    ids = {"id": np.tile(["S1", "S2", "S3"], 8)}
+    hplc = write_csv(tmp_path / "hplc.csv", {**ids, **apart, **TRUTH.pigments})
+    found = pigments.read_match_ups(write_csv(tmp_path / "spectra.csv", ids | apart, AP), hplc)
+    np.testing.assert_allclose(found.spectra.values, AP.values)
+    np.testing.assert_allclose(found.pigments["fuco"], TRUTH.pigments["fuco"])
+    with pytest.raises(PhoticError, match="The id 'S1' stands for several samples"):
+        pigments.read_match_ups(write_csv(tmp_path / "spectra.csv", ids, AP), hplc)
 
 
 def test_pairing_by_time_and_depth_takes_the_nearest_and_ignores_row_numbers(tmp_path):
@@ -188,3 +271,40 @@ def test_any_table_gives_a_result_or_a_clear_error(tmp_path, names, data):
             assert len(job(path).table) <= len(rows)
         except PhoticError as error:
             assert 0 < len(str(error)) < 400
+
+
+@given(data=st.data())
+def test_any_two_tables_pair_or_give_a_clear_error(tmp_path, data):
+    cells = {
+        "id": ["", "1", "a"],
+        "cruise": ["", "c", "d"],
+        "station": ["", "s"],
+        "time": ["", "2024-05-01T10:00Z", "2024-05-02T10:00Z"],
+        "depth": ["", "1", "9"],
+        "qc": ["1", "4"],
+    }
+    paths = []
+    for own in ({"aph_670": [0.02] * 3}, {"tchla": [1] * 3}):
+        for name in data.draw(st.lists(st.sampled_from(list(cells)), unique=True)):
+            own[name] = data.draw(st.lists(st.sampled_from(cells[name]), min_size=3, max_size=3))
+        paths.append(write_csv(tmp_path / f"{len(paths)}.csv", own))
+    try:
+        assert 1 <= len(pigments.read_match_ups(*paths)) <= 3
+    except PhoticError as error:
+        assert 0 < len(str(error)) < 500
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda path: pigments.split(path, method="Bricaud"),
+        lambda path: pigments.decompose(path, widths="Chase"),
+        lambda path: pigments.predict(path, chlorophyll="boss"),
+        lambda path: pigments.compare(TRUTH, holdout="years"),
+        lambda path: pigments.Spectra(ACS_NM, AP.values, "a_p"),
+        lambda path: pigments.Spectra(ACS_NM, AP.values, "ap", "ac-s"),
+    ],
+)
+def test_a_misspelt_choice_in_python_is_refused(tmp_path, call):
+    with pytest.raises(PhoticError, match="must be one of"):
+        call(write_csv(tmp_path / "ap.csv", {}, AP))

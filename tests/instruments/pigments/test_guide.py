@@ -1,16 +1,12 @@
 """The guide's commands."""
 
-import re
-import shlex
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 from photic.formats.text_table import read_table
+from tests import guide
 from tests.pigments_support import ACS_NM, made_up_match_ups, with_exponential, write_csv, write_match_ups
 
-GUIDE = (Path(__file__).parents[3] / "docs" / "pigments.md").read_text()
 SHIP = made_up_match_ups(16, seed=4, wavelengths_nm=ACS_NM)
 
 
@@ -33,11 +29,9 @@ def folder(tmp_path, monkeypatch):
 
 def test_every_command_of_the_guide_works(folder, photic):
     said = []
-    for line in "".join(re.findall(r"```sh\n(.*?)```", GUIDE, re.DOTALL)).splitlines():
+    for words in guide.commands("pigments.md"):
         # Scatter plots are slow to draw, so one of each is enough.
-        brief = ["--method", "default"] * line.endswith("report")
-        said.append(photic(*shlex.split(line)[1:], *brief))
-        assert said[-1].status == 0, f"{line}: {said[-1].err}"
+        said.append(guide.run(photic, words + ["--method", "default"] * words[-1].endswith("report")))
     assert "published coefficients" in said[0].err
     assert "16 of 16 HPLC samples have a spectrum" in said[5].err
     found = read_table(folder / "pigments.csv")
@@ -51,7 +45,23 @@ def test_every_command_of_the_guide_works(folder, photic):
     assert (folder / "size-report" / "ternary.png").exists()
     assert (folder / "ratios" / "ratios.png").exists()
     assert set(read_table(folder / "size-report" / "scores.csv").text("spectrum")) == {"measured", "bricaud"}
-    exec(re.search(r"```python\n(.*?)```", GUIDE, re.DOTALL)[1], {})
+    exec(guide.blocks("pigments.md", "python")[0], {})
+
+
+def test_each_input_can_have_its_own_output(folder, photic):
+    """The outputs share a name, so that no command may take another's for its own."""
+    for command in (
+        "pigments predict",
+        "sizes predict",
+        "pigments split",
+        "pigments decompose",
+        "sizes hplc",
+    ):
+        source = "hplc.csv" if command == "sizes hplc" else "underway.sb"
+        for output in ("plain.csv", "each/{name}.csv"):
+            guide.run(photic, [*command.split(), source, "-o", output])
+        each = (folder / "each" / source).with_suffix(".csv")
+        assert each.read_bytes() == (folder / "plain.csv").read_bytes(), command
 
 
 @pytest.mark.parametrize(

@@ -70,6 +70,64 @@ def test_size_classes_sum_to_chlorophyll_whether_it_is_optical_or_measured():
         np.testing.assert_allclose(values[:, 1:].sum(axis=1), values[:, 0] if tchla is None else tchla)
 
 
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_replicates_do_not_narrow_the_intervals(has_ids):
+    once = replace(TRAINING, cruises=None, days=None)
+    twice = once.take(np.arange(160) // 2)
+    twice = twice if has_ids else replace(twice, ids=np.arange(160).astype(str))
+    found = fit(twice, "pigments").predict(FRESH.spectra)
+    measured = np.column_stack([FRESH.pigments[name] for name in found.names])
+    assert 0.85 < np.mean((found.low <= measured) & (measured <= found.high)) < 0.95
+    assert found.unfamiliar.mean() < 0.15
+
+
+def test_the_red_band_is_kept_though_some_rows_lack_it():
+    sparse = made_up_match_ups(wavelengths_nm=np.array([412.0, 440, 488, 510, 555, 630, 676]))
+    sparse.spectra.values[:8, -2:] = np.nan
+    model = fit(sparse, "pigments")
+    assert (model.bands_nm.tolist(), model.manifest.rows) == ([412, 440, 488, 510, 555, 676], 72)
+
+
+def test_spectra_as_python_callers_hold_them(default):
+    row = FRESH.spectra.values[0]
+    expected = default.predict(FRESH.spectra).values[:1]
+    falling = Spectra(list(range(700, 399, -1)), row[::-1].tolist())
+    np.testing.assert_allclose(default.predict(falling).values, expected)
+    masked = Spectra(VISIBLE_NM, np.ma.masked_where(VISIBLE_NM > 650, row))
+    assert default.predict(masked).flags.tolist() == [Flag.MISSING_BANDS]
+    with pytest.raises(PhoticError, match="a column for each wavelength"):
+        Spectra(VISIBLE_NM, FRESH.spectra.values.T)
+
+
+def test_other_bands_are_refused_with_the_option_that_would_do(default):
+    sparse = made_up_match_ups(2, wavelengths_nm=np.array([412.0, 443, 555, 670, 750]))
+    with pytest.raises(PhoticError, match=r"--bands 412,443,555,670\.$"):
+        default.predict(sparse.spectra)
+
+
+def test_the_svr_is_scikit_learns_own_grid_search():
+    from sklearn.compose import TransformedTargetRegressor
+    from sklearn.model_selection import GridSearchCV, PredefinedSplit
+    from sklearn.preprocessing import MinMaxScaler, StandardScaler
+    from sklearn.svm import SVR
+
+    def features(rows):
+        return np.column_stack([rows.spectra.values / rows.spectra.values[:, [43]], rows.pigments["tchla"]])
+
+    scaler = MinMaxScaler().fit(features(TRAINING))
+    search = GridSearchCV(
+        TransformedTargetRegressor(SVR(epsilon=0.01), transformer=StandardScaler(with_mean=False)),
+        {"regressor__gamma": [0.01, 0.1], "regressor__C": [1, 10, 100]},
+        scoring="neg_mean_absolute_error",
+        cv=PredefinedSplit(np.where(np.arange(80) % 4, -1, 0)),
+    )
+    found = fit(TRAINING, "sizes", "svr2").predict(FRESH.spectra, FRESH.pigments["tchla"])
+    for name in ("micro", "nano", "pico"):
+        search.fit(scaler.transform(features(TRAINING)), TRAINING.truth("sizes")[name])
+        expected = search.predict(scaler.transform(features(FRESH)))
+        np.testing.assert_allclose(found[name], np.maximum(expected, 0), atol=2e-3)
+
+
 def test_rows_without_a_pigment_or_a_band_are_left_out_and_zeros_are_not():
     pigments = {**TRAINING.pigments, "zea": np.full(80, np.nan), "perid": TRAINING.pigments["perid"].copy()}
     pigments["perid"][:30], pigments["perid"][30:40] = np.nan, 0
@@ -186,9 +244,18 @@ def test_holdouts(holdout, rows, trials):
     assert found.score("pls-seawifs", "tchla") < 5
 
 
-def test_a_model_of_the_first_release_still_gives_its_results():
-    """It was fitted to made-up spectra. Never write this file again."""
-    model = load_model(Path(__file__).with_name("sizes_version_1.h5"))
-    found = model.predict(Spectra(model.bands_nm, np.array([[0.026, 0.045, 0.023, 0.002, 0.003, 0.017]])))
-    assert found.values[0] == pytest.approx([1.04222, 0.69035, 0.20007, 0.15181], abs=1e-5)
-    assert found.high[0] == pytest.approx([1.16254, 0.91587, 0.3085, 0.22896], abs=1e-5)
+@pytest.mark.parametrize(
+    ("name", "first_four"),
+    [
+        ("sizes-default", [1.04222, 0.69035, 0.20007, 0.15181]),
+        ("sizes-svr2", [1.00832, 0.87761, 0.07599, 0.13831]),
+        ("pigments-pls", [0.5978, 0.14848, 0.31833, 0.22835]),
+    ],
+)
+def test_a_model_of_the_first_release_still_gives_its_results(name, first_four):
+    """They were fitted to made-up spectra. Never write these files again."""
+    model = load_model(Path(__file__).parents[2] / "fixtures" / "v1" / f"{name}.h5")
+    found = model.predict(Spectra(model.bands_nm, [0.026, 0.045, 0.023, 0.002, 0.003, 0.017]))
+    assert found.values[0, :4] == pytest.approx(first_four, abs=1e-5)
+    if name == "sizes-default":
+        assert found.high[0] == pytest.approx([1.16254, 0.91587, 0.3085, 0.22896], abs=1e-5)

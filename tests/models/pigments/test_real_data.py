@@ -127,21 +127,31 @@ def test_the_default_beats_them_with_honest_intervals(by_year):
         assert by_year.score("default", name, "zero") == by_year.score("default", name, "unanswered") == 0
 
 
+MISSED = pytest.mark.xfail(
+    strict=True, reason="The baseline's way of picking gamma and C is not fully known."
+)
+
+
 @pytest.mark.parametrize(
-    ("method", "chlorophyll", "expected", "within"),
+    ("method", "chlorophyll", "expected"),
     [
-        ("published", "hplc", (29, 255, 73), 1),
-        ("published-south-china-sea", "hplc", (35, 65, 151), 1),
-        ("three-component", "hplc", (29, 95, 136), 1),
-        ("three-component", "optical", (50, 93, 134), 1),
-        # Which quarter of the rows picks gamma and C is not known for these, and moves them by up to 10.
-        ("svr2", "hplc", (27, 67, 70), 1.3),
-        ("svr2", "optical", (41, 64, 67), 3),
+        ("published", "hplc", (29, 255, 73)),
+        ("published-south-china-sea", "hplc", (35, 65, 151)),
+        ("three-component", "hplc", (29, 95, 136)),
+        ("three-component", "optical", (50, 93, 134)),
+        pytest.param("svr2", "hplc", (27, 67, 70), marks=MISSED),
+        pytest.param("svr2", "optical", (41, 64, 67), marks=MISSED),
     ],
 )
-def test_the_size_papers_methods_give_the_baselines(sizes_by_year, method, chlorophyll, expected, within):
+def test_the_size_papers_methods_give_the_baselines(sizes_by_year, method, chlorophyll, expected):
     found = [sizes_by_year.score(method, name, "apd", chlorophyll=chlorophyll) for name in CLASSES]
-    assert found == pytest.approx(expected, abs=within)
+    assert found == pytest.approx(expected, abs=1)
+
+
+def test_the_svr_scores_what_the_manual_says(sizes_by_year):
+    for chlorophyll, expected in {"hplc": (25.9, 67.4, 68.8), "optical": (40.9, 66.8, 67.2)}.items():
+        found = [sizes_by_year.score("svr2", name, "apd", chlorophyll=chlorophyll) for name in CLASSES]
+        assert found == pytest.approx(expected, abs=0.2)
 
 
 def test_default_size_classes_from_optics_alone(sizes_by_year):
