@@ -34,7 +34,7 @@ function newSection(name) {
     grid: element("div", { className: "panels" }),
   };
   const spacer = element("span", { className: "spacer" });
-  const head = element("div", { className: "row" }, element("h2", {}, name), section.state, section.rates, spacer, section.cancel, section.buttons);
+  const head = element("div", { className: "row" }, element("h2", {}, name), section.state, section.rates, spacer, section.buttons);
   section.node = element("section", { className: "instrument", id: `instrument-${name}` }, head, section.fault, section.command, section.grid);
   byId("instruments").append(section.node);
   sections.set(name, section);
@@ -43,7 +43,8 @@ function newSection(name) {
 
 async function loadButtons(name, section) {
   const commands = Object.entries(await ask({ op: "commands", instrument: name }));
-  section.buttons.replaceChildren(...commands.map(([word, command]) => button(word, () => askForCommand(name, word, command))));
+  const buttons = commands.map(([word, command]) => button(word, () => askForCommand(name, word, command)));
+  section.buttons.replaceChildren(...buttons, section.cancel);
 }
 
 function describeCommand(command) {
@@ -63,7 +64,7 @@ function showInstrument(name, own) {
   section.rates.textContent = [...rates.map(([stream, rate]) => `${amount(rate)} ${stream}/s`), lost].join(" · ");
   section.fault.textContent = [own.detail, own.disk_error].filter(Boolean).join(" ");
   section.command.textContent = describeCommand(own.command);
-  section.cancel.hidden = own.command?.state !== "running";
+  section.cancel.disabled = own.command?.state !== "running";
   if (own.run && own.run !== section.run) {
     section.run = own.run;
     loadButtons(name, section).catch(() => (section.run = null));
