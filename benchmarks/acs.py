@@ -3,6 +3,8 @@
 pip install pyACS==0.2.0 acspype==0.3.9
 """
 
+import subprocess
+import sys
 import tempfile
 import warnings
 from datetime import UTC, datetime
@@ -16,10 +18,9 @@ from acspype.packet import calibrate_packet, parse_packet, ts_correct_packet
 from acspype.structures import ACSPacket
 from acspype.tscor import ACSTSCor
 from pyACS.acs import ACS, BinReader
-from timing import best_seconds
+from timing import best_seconds, compare
 
-from photic.formats.table import concatenate
-from photic.instruments.acs.files import stream
+from photic.acs import read, stream
 from photic.simulators.acs.cruise import write_recording
 from photic.simulators.acs.meter import Meter
 from photic.simulators.acs.ocean import Underway
@@ -87,7 +88,7 @@ def row(job, ours, peer_name, peer, peer_packets=PEER_PACKETS):
     ours_s, theirs_s = best_seconds(ours, peer, repeats=2)
     rates = PEER_PACKETS * REPEATS / ours_s, peer_packets / theirs_s
     ours, theirs = (f"{rate:,.0f} packets/s" for rate in rates)
-    print(f"| {job} | {ours} | {peer_name} | {theirs} | {rates[0] / rates[1]:.0f}x |")
+    print(f"| {job} | {ours} | {peer_name} | {theirs} | {rates[0] / rates[1]:.1f}x |", flush=True)
 
 
 def main(folder):
@@ -100,23 +101,50 @@ def main(folder):
     def photic(**options):
         return lambda: sum(map(len, stream(long, device=device, **options)))
 
-    ours = concatenate(list(stream(short, device=device, corrections="none")))
+    ours = read(short, device=device, corrections="none")
     np.testing.assert_allclose(ours["a"], pyacs(device, short), atol=1e-6)
-    row("bytes to a and c", photic(corrections="none"), "pyACS", lambda: pyacs(device, short))
+    row("ac-s bytes to a and c", photic(corrections="none"), "pyACS", lambda: pyacs(device, short))
     peer_device, table = ACSDev(str(device)), ACSTSCor().to_xarray()
     row(
-        "corrected chain",
+        "ac-s corrected chain",
         photic(**WATER),
         "acspype, by packet",
         lambda: acspype_by_packet(peer_device, packets[:100]),
         100,
     )
     row(
-        "corrected chain",
+        "ac-s corrected chain",
         photic(**WATER),
         "acspype, on xarray",
         lambda: acspype_by_array(peer_device, table, packets),
     )
+    commands(folder, device, short)
+
+
+def commands(folder, device, recording):
+    """Whole processes, from bytes to a CSV of a and c: 40 minutes of data, and ten times that."""
+
+    def run(*words):
+        return lambda: subprocess.run([sys.executable, "-m", *words], check=True, capture_output=True)
+
+    for copies in (1, 10):
+        source, packets = folder / "copies.bin", copies * PEER_PACKETS
+        source.write_bytes(recording.read_bytes() * copies)
+        options = ("--device", device, "--corrections", "none", "-o", folder / "ours.csv")
+        ours, theirs = (
+            run("photic", "acs", "process", source, *options),
+            run("pyACS", device, source, folder / "theirs.csv"),
+        )
+        compare(
+            f"`acs process`, {packets:,} packets to CSV",
+            ours,
+            "pyACS's command",
+            theirs,
+            packets,
+            "packets",
+            1,
+        )
+        assert (folder / "theirs.csv").read_bytes().count(b"\n") == packets + 1
 
 
 if __name__ == "__main__":

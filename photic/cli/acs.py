@@ -6,7 +6,17 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from photic.cli.console import Output, Timezone, command_group, note, print_table, progress_bar, read_change
+from photic.cli.campaign import is_campaign, run_campaign
+from photic.cli.console import (
+    Output,
+    Scheduler,
+    Timezone,
+    command_group,
+    note,
+    print_table,
+    progress_bar,
+    read_change,
+)
 
 app = command_group("The ac-s absorption and attenuation meter.")
 
@@ -82,8 +92,12 @@ def process(
     tcal: Tcal = None,
     metadata: Annotated[Path | None, Option(help="SeaBASS headers, in TOML.")] = None,
     changes: Changes = None,
+    scheduler: Scheduler = None,
 ) -> None:
-    """Turn recordings into corrected spectra, bins or profiles, as .csv, .h5 or SeaBASS .sb."""
+    """Turn recordings into corrected spectra, bins or profiles, as .csv, .h5 or SeaBASS .sb.
+
+    Recordings are joined in order of time. With {name} in the output, each has its own.
+    """
     from photic.instruments.acs import files
 
     options = _options(
@@ -108,6 +122,13 @@ def process(
         timezone=timezone,
         tcal_c=tcal,
     )
+    if is_campaign(output, scheduler):
+        for line in files.check_options(**options):
+            note(line)
+        run_campaign(
+            files.process, recordings, output, scheduler, product=product, metadata=metadata, **options
+        )
+        return
     with progress_bar("Processing") as progress:
         report = files.process(
             recordings, output, product=product, metadata=metadata, progress=progress, **options
@@ -133,6 +154,7 @@ def blank(
     start: Start = None,
     timezone: Timezone = None,
     tcal: Tcal = None,
+    changes: Changes = None,
 ) -> None:
     """Reduce recordings of pure water to blanks, one each, and show the drift."""
     from photic.errors import UsageError
@@ -142,7 +164,7 @@ def blank(
 
     given = {"temperature": temperature, "max_noise": max_noise, "max_offset": max_offset}
     limits = validate(BlankLimits, given, where="Options", error_type=UsageError)
-    options = _options(device=device, start=start, timezone=timezone, tcal_c=tcal)
+    options = _options(changes, device=device, start=start, timezone=timezone, tcal_c=tcal)
     blanks = make_blanks(recordings, output, limits=limits, **options)
     shown = ("temperature", "noise", "drift_a_440", "drift_a_676", "drift_c_440", "drift_c_676")
     times = blanks["time"].view("M8[ns]").astype("M8[s]")
@@ -169,24 +191,29 @@ def lag(
     ctd_fields: CtdFields = None,
     start: Start = None,
     timezone: Timezone = None,
+    changes: Changes = None,
 ) -> None:
     """Print the seconds that water takes from the CTD to the tubes, as the data show them."""
     from photic.instruments.acs.files import estimate_lag
 
-    options = _options(device=device, ctd=ctd, ctd_fields=ctd_fields, start=start, timezone=timezone)
+    options = _options(changes, device=device, ctd=ctd, ctd_fields=ctd_fields, start=start, timezone=timezone)
     typer.echo(f"{estimate_lag(recordings, **options):g}")
 
 
 @app.command()
 def plot(
-    results: Annotated[Path, Argument(help="Spectra in a .csv, .h5 or SeaBASS file.")],
+    results: Annotated[list[Path], Argument(help="Spectra in a .csv, .h5 or SeaBASS file.")],
     output: Output,
     kind: Annotated[str | None, Option(help="spectra, profile or transect; by default, what suits.")] = None,
+    scheduler: Scheduler = None,
 ) -> None:
-    """Draw spectra, profiles or a transect."""
+    """Draw spectra, profiles or a transect. For several files, put {name} in the output."""
     from photic.instruments.acs import plots
 
-    plots.plot(results, output, kind)
+    if len(results) > 1 or is_campaign(output, scheduler):
+        run_campaign(plots.plot, results, output, scheduler, kind=kind)
+    else:
+        plots.plot(results[0], output, kind)
 
 
 @app.command()

@@ -124,7 +124,10 @@ def _split_list(value: str) -> list[str]:
 
 
 def read_seabass(path: Path | str) -> SeabassTable:
-    text = read_text(Path(path))
+    return parse_seabass(read_text(Path(path)), str(path))
+
+
+def parse_seabass(text: str, path: str) -> SeabassTable:
     end = re.search(r"(?im)^[ \t]*/end_header.*\n?", text)
     if end is None:
         raise PhoticError(f"{path} is not a whole SeaBASS file: it has no /end_header line.")
@@ -143,7 +146,7 @@ def read_seabass(path: Path | str) -> SeabassTable:
     if "," not in body.lstrip().partition("\n")[0]:
         body = "\n".join(",".join(line.split()) for line in body.split("\n"))
     table = parse_table(
-        ",".join(fields) + "\n" + body, str(path), expect=fields, has_header=True, first_line=len(lines)
+        ",".join(fields) + "\n" + body, path, expect=fields, has_header=True, first_line=len(lines)
     )
     if len(short := np.flatnonzero(table.text(table.names[-1]) == "")):
         raise PhoticError(

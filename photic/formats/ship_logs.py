@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,8 @@ from photic.formats.table import NO_TIME
 from photic.formats.table_layout import name_key
 from photic.formats.text_table import TextTable, read_table
 
+DateOrder = Literal["dmy", "mdy"]
+
 _STAMPED = (
     r"^(?P<date>\d{1,4}[-/.]\d\d?[-/.]\d{1,4})[T ,\t]+"
     r"(?P<clock>\d\d?:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?)"
@@ -25,15 +28,35 @@ _STAMPED = (
 )
 _TIME_NAMES = ("time", "datetime", "timestamp", "time_utc", "utc", "date")
 _TABLE_NAMES = {
-    "temperature": ("temperature", "temperature_c", "temp", "t", "wt", "t090C"),
+    "temperature": ("temperature", "temperature_c", "temp", "t", "wt", "t090C", "t1"),
     "salinity": ("salinity", "salinity_psu", "sal", "s", "sal00"),
-    "sea_temperature": ("sea_temperature", "sst"),
+    "sea_temperature": ("sea_temperature", "sst", "t2"),
     "pressure": ("pressure", "pressure_dbar", "pres", "p", "prDM"),
     "depth": ("depth", "depth_m", "depSM"),
     "latitude": ("latitude", "lat"),
     "longitude": ("longitude", "lon", "long"),
 }
-_PER_UNIT = {"psi": 0.689476, "ft": 0.3048, "ms/cm": 0.1, "us/cm": 1e-4}  # To dbar, m and S/m.
+_NAME_AND_UNIT = re.compile(r"([^(\[]*)[(\[]?([^)\]]*)")
+# To dbar, m and S/m, by `name_key`.
+_PER_UNIT = {"psi": 0.689476, "bar": 10, "kpa": 0.1, "ft": 0.3048, "feet": 0.3048, "mscm": 0.1, "uscm": 1e-4}
+_FAHRENHEIT = ("f", "degf", "fahrenheit")
+_USUAL_UNITS = (
+    "",
+    "c",
+    "degc",
+    "degreesc",
+    "celsius",
+    "its90",
+    "m",
+    "meters",
+    "metres",
+    "db",
+    "dbar",
+    "sm",
+)
+_UNIX_SECONDS = r"^1\d{9}(\.\d+)?$"  # From 2033 on they look like yyyymmddhh.
+_YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})$"
+_LEAP_NS = 60 * 10**9
 _BLOCK_CHARACTERS = 1 << 19  # Short lines take many times their size as Python strings.
 _THIN_ABOVE_BYTES = 20 << 20
 
@@ -51,7 +74,12 @@ class ShipLog:
 
 
 def read_ship_log(
-    path: Path | str, *, fields: Sequence[str] = (), timezone: str | None = None, is_long: bool = False
+    path: Path | str,
+    *,
+    fields: Sequence[str] = (),
+    timezone: str | None = None,
+    date_order: DateOrder | None = None,
+    is_long: bool = False,
 ) -> Iterator[ShipLog]:
     """Read any of the three kinds, told apart by content.
 
@@ -62,10 +90,19 @@ def read_ship_log(
     blocks: Iterable[ShipLog]
     if lines and lines[0].startswith(("*", "#")) and "*END*" in lines:
         blocks = [_from_cnv(read_cnv(path), timezone)]
-    elif _has_header(lines) or not any(re.match(_STAMPED, line) for line in lines):
-        blocks = [_from_table(read_table(path, expect=_TIME_NAMES), timezone)]
+    elif not _has_header(lines) and any(re.match(_STAMPED, line) for line in lines):
+        blocks = _from_lines(path, lines, fields, timezone, date_order, is_long)
+    elif (
+        lines
+        and not _has_header(lines)
+        and re.match(r"\$\w{5},|t1=|#?\s*-?\d+\.\d+,", lines[len(lines) // 2])
+    ):
+        raise PhoticError(
+            f"{path} has an instrument's lines without time stamps, so they cannot be matched with spectra. "
+            "Each line must start with a time, such as 2024-12-31T23:59:59Z."
+        )
     else:
-        blocks = _from_lines(path, lines, fields, timezone, is_long)
+        blocks = [_from_table(read_table(path, expect=_TIME_NAMES), timezone)]
     is_empty = True
     for log in blocks:
         order = np.argsort(log.time_ns, kind="stable")[np.count_nonzero(log.time_ns == NO_TIME) :]
@@ -104,22 +141,53 @@ def table_times(table: TextTable, timezone: str | None) -> tuple[np.ndarray, boo
     if table.find("date") and table.find("time"):
         return table.times("date", "time", timezone)
     name = table.require(*_TIME_NAMES)
+    if len(table) and re.match(_UNIX_SECONDS, table.text(name)[0]):
+        seconds = table.numbers(name)
+        return _after(0, np.where(seconds > 0, seconds, np.nan)), True
     return table.times(name, timezone="UTC" if "utc" in name.lower() else timezone)
 
 
 def _from_table(table: TextTable, timezone: str | None) -> ShipLog:
     time_ns, is_utc = table_times(table, timezone)
-    names = {variable: table.find(*aliases) for variable, aliases in _TABLE_NAMES.items()}
-    given = {variable: table.numbers(name) for variable, name in names.items() if name}
-    return ShipLog(table.source, time_ns, ship_values(len(table), None, **given), is_utc)
+    spelt = {
+        name_key(parts[1]): (name, parts[2].split(",")[-1])
+        for name in table.names
+        if (parts := _NAME_AND_UNIT.match(name))
+    }
+
+    def column(variable: str, aliases: Sequence[str]) -> np.ndarray:
+        if name := table.find(*aliases):
+            return table.numbers(name)
+        name, unit = next((spelt[key] for key in map(name_key, aliases) if key in spelt), ("", ""))
+        is_known = name_key(unit) in (*_USUAL_UNITS, *_FAHRENHEIT, *_PER_UNIT)
+        if name and not (is_known or variable in ("salinity", "latitude", "longitude")):
+            raise PhoticError(f"{table.source}: the unit of '{name}' is not known. Use C, m, dbar and S/m.")
+        return _in_usual_unit(table.numbers(name), unit) if name else np.full(len(table), np.nan)
+
+    given = {variable: column(variable, aliases) for variable, aliases in _TABLE_NAMES.items()}
+    # Without its unit, conductivity could be in S/m or in mS/cm.
+    name, unit = spelt.get("conductivity") or spelt.get("cond") or ("", "")
+    has_unit = name_key(unit) in ("sm", "mscm", "uscm")
+    conductivity_s_m = _in_usual_unit(table.numbers(name), unit) if has_unit else None
+    return ShipLog(table.source, time_ns, ship_values(len(table), conductivity_s_m, **given), is_utc)
+
+
+def _in_usual_unit(values: np.ndarray, unit: str) -> np.ndarray:
+    key = name_key(unit)
+    return (values - 32) / 1.8 if key in _FAHRENHEIT else values * _PER_UNIT.get(key, 1)
+
+
+def _after(start_ns: int, seconds: np.ndarray) -> np.ndarray:
+    is_timed = np.abs(seconds) < 2**32
+    after_ns = (np.where(is_timed, seconds, 0) * 1e3).round().astype(np.int64) * 1_000_000
+    return np.where(is_timed, start_ns + after_ns, NO_TIME)
 
 
 def _from_cnv(cnv: Cnv, timezone: str | None) -> ShipLog:
     def column(pattern: str, default: float = np.nan) -> np.ndarray:
         if (found := cnv.find(pattern)) is None:
             return np.full(len(cnv.values), default)
-        values, unit = cnv.values[:, found], cnv.units[found].lower().split(",")[-1].strip()
-        values = (values - 32) / 1.8 if unit == "deg f" else values * _PER_UNIT.get(unit, 1)
+        values = _in_usual_unit(cnv.values[:, found], cnv.units[found].split(",")[-1])
         return values / 1.00024 if re.fullmatch(r"t\w*68[CF]?", cnv.names[found]) else values
 
     latitude, longitude = cnv.position()
@@ -136,14 +204,16 @@ def _from_cnv(cnv: Cnv, timezone: str | None) -> ShipLog:
     )
     start, is_utc = cnv.start()
     start_ns, is_utc = utc_ns(start, "UTC" if is_utc else timezone)
-    seconds = cnv.seconds()
-    is_timed = np.abs(seconds) < 1e9
-    after_ns = (np.where(is_timed, seconds, 0) * 1e3).round().astype(np.int64) * 1_000_000
-    return ShipLog(cnv.source, np.where(is_timed, start_ns + after_ns, NO_TIME), values, is_utc)
+    return ShipLog(cnv.source, _after(start_ns, cnv.seconds()), values, is_utc)
 
 
 def _from_lines(
-    path: Path, sample: list[str], fields: Sequence[str], timezone: str | None, is_long: bool
+    path: Path,
+    sample: list[str],
+    fields: Sequence[str],
+    timezone: str | None,
+    date_order: DateOrder | None,
+    is_long: bool,
 ) -> Iterator[ShipLog]:
     sample = [found["line"] for line in sample if (found := re.match(_STAMPED, line))]
     is_nmea = 2 * sum("$" in line for line in sample) > len(sample)
@@ -163,15 +233,31 @@ def _from_lines(
         texts = parts["line"].to_list()
         samples = parse_nmea(texts) if is_nmea else parse_seabird(texts, fields)
         if samples.lines:
-            time_ns, is_utc = _parse_stamps(parts[samples.lines], path, timezone)
-            leaps = np.flatnonzero((time_ns[1:-1] - time_ns[2:] > 60e9) & (time_ns[2:] >= time_ns[:-2])) + 1
+            dates = _iso_dates(parts["date"][samples.lines], path, date_order)
+            time_ns, is_utc = _parse_stamps(dates + " " + parts["clock"][samples.lines], path, timezone)
+            leaps = (
+                np.flatnonzero((time_ns[1:-1] - time_ns[2:] > _LEAP_NS) & (time_ns[2:] >= time_ns[:-2])) + 1
+            )
             time_ns = np.where(np.isin(np.arange(len(time_ns)), leaps), NO_TIME, time_ns)  # Damaged stamps.
             damaged = samples.damaged + len(lines) - len(parts) + len(leaps)
             yield ShipLog(str(path), time_ns, samples.values, is_utc, damaged)
 
 
-def _parse_stamps(parts: pl.DataFrame, path: Path, timezone: str | None) -> tuple[np.ndarray, bool]:
-    stamps = parts["date"] + " " + parts["clock"]
+def _iso_dates(dates: pl.Series, path: Path, order: DateOrder | None) -> pl.Series:
+    """Each day is parsed once, since other spellings are slow."""
+    days = dates.unique(maintain_order=True)
+    if days.str.contains(r"^\d{4}-").all():
+        return dates
+    ordered = days.str.replace(_YEAR_LAST, "${3}-${2}-${1}" if order == "dmy" else "${3}-${1}-${2}")
+    try:
+        days_ns, _ = spellings.parse_times(ordered if order else days, None)
+    except spellings.BadCell as bad:
+        problem = re.sub(r"(?<=month/day\. ).*", "Give --set date_order=dmy, or mdy.", str(bad))
+        raise PhoticError(f"{path}: the date '{days[bad.index]}' {problem}") from None
+    return dates.replace(days, pl.Series(days_ns.view("M8[ns]")).dt.to_string("%Y-%m-%d"))
+
+
+def _parse_stamps(stamps: pl.Series, path: Path, timezone: str | None) -> tuple[np.ndarray, bool]:
     usual = stamps.str.to_datetime("%Y-%m-%d %H:%M:%S%.fZ", time_unit="us", strict=False)
     if usual.dt.year().is_between(1970, 2200).fill_null(False).all():  # Ten times as fast as any spelling.
         return usual.cast(pl.Int64).to_numpy() * 1000, True

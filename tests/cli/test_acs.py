@@ -1,5 +1,4 @@
 import re
-import shlex
 import tarfile
 import tomllib
 from pathlib import Path
@@ -9,33 +8,28 @@ import pytest
 
 from photic import acs
 from photic.formats.hdf5 import read_hdf5
+from photic.formats.output import write_tables
 from photic.formats.text_table import read_table
+from photic.instruments.acs import plots
 from photic.instruments.acs.instrument import Acs
+from photic.instruments.acs.seabass import SeabassWriter
 from photic.pipelines.acs.settings import AcsSettings
 from photic.settings import validate
 from photic.simulators.acs import cruise, ship
 from photic.simulators.acs.meter import Meter
 from photic.simulators.acs.ocean import Casting, Underway, water_at
-
-GUIDE = (Path(__file__).parents[2] / "docs/acs.md").read_text()
-
-
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", GUIDE, re.DOTALL)
+from tests import guide
+from tests.formats.acs.test_acs_recordings import compass_dat
 
 
 def test_the_guide(photic, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    said = {}
-    for line in "".join(blocks("sh")).splitlines():
-        program, *words = shlex.split(line)
-        if program == "cd":
-            monkeypatch.chdir(*words)
-        else:
-            said[words[-1]] = outcome = photic(*words)
-            assert outcome.status == 0, outcome.err
-    exec(blocks("python")[0])
-    for text in (blocks("toml")[0], Acs.template):
+    example, *commands = guide.commands("acs.md")
+    guide.run(photic, example)
+    monkeypatch.chdir("cruise")
+    said = {words[-1]: guide.run(photic, words) for words in commands}
+    exec(guide.blocks("acs.md", "python")[0])
+    for text in (guide.blocks("acs.md", "toml")[0], Acs.template):
         assert validate(AcsSettings, tomllib.loads(text)["instruments"]["acs"], where="guide").device.exists()
 
     assert "gap, temperature, salinity, blank, proportional_715" in said["cast.h5"].err
@@ -46,6 +40,7 @@ def test_the_guide(photic, tmp_path, monkeypatch):
     truth = water_at(cast["depth"].astype(float)).absorption(np.array(cast.schema.axes["wavelength"].values))
     assert abs(np.mean(cast["a"] - truth)) < 0.001  # The drift is 0.01.
     sizes = read_table("sizes.csv")
+    assert sizes.numbers("simulated").all()
     assert sizes.numbers("depth")[sizes.numbers("micro").argmax()] in (12.5, 13.5)
 
     final, submitted = read_hdf5(Path("underway.h5")), acs.read_seabass("underway.sb")
@@ -134,6 +129,61 @@ def small(tmp_path, monkeypatch):
 def test_messages(photic, small, options, status, message):
     outcome = photic(*small, *options.split())
     assert (outcome.status, message in outcome.err) == (status, True), outcome.err
+
+
+def test_a_campaign_gives_what_the_plain_command_gives(photic, small):
+    assert photic(*small, "--bin", "30", "-o", "plain.csv").status == 0
+    outcome = photic(*small, "--bin", "30", "-o", "out/{name}.csv")
+    assert "1 done" in outcome.err and "not corrected for salinity" in outcome.err
+    assert Path(f"out/{small[2].stem}.csv").read_text() == Path("plain.csv").read_text()
+    assert photic("acs", "plot", "plain.csv", "-o", "{name}.svg").status == 0
+    assert "plain.csv (simulated)" in Path("plain.svg").read_text()
+
+
+@pytest.mark.parametrize("name", ["x.csv", "x.h5", "x.sb"])
+def test_a_large_file_is_thinned_as_it_is_read_for_a_plot(photic, small, monkeypatch, name):
+    assert photic(*small, "--timezone", "UTC", "--corrections", "none", "-o", name).status == 0
+    whole = plots._load(Path(name))
+    monkeypatch.setattr(plots, "_MOST_BYTES", Path(name).stat().st_size // 2 - 1)
+    monkeypatch.setattr(plots, "_HEADER_LINES", 60)
+    thinned = plots._load(Path(name))
+    assert "one row in 3" in thinned.title and len(thinned.columns["time"]) < 0.6 * len(whole.columns["time"])
+    assert np.isin(thinned.columns["time"], whole.columns["time"]).all()
+
+
+def test_a_loggers_text_copy_of_its_bytes_is_not_counted_twice(photic, small):
+    measured = acs.read(small[2], device="acs.dev", corrections="none")
+    small[2].with_suffix(".dat").write_bytes(compass_dat(measured))
+    outcome = photic(*small, small[2].with_suffix(".dat"), "-o", "x.csv")
+    assert "240 spectra read" in outcome.err and "Skipped 1 text copies" in outcome.err
+
+
+def test_a_second_instrument_is_not_hidden_by_the_first(photic, small):
+    cruise.write_cnv(Path("cast.cnv"), Casting(), 10, 50)
+    outcome = photic(*small, "--timezone", "UTC", "--tsg", "tsg.log", "--ctd", "cast.cnv", "-o", "x.csv")
+    assert outcome.status == 2 and "cast.cnv are from different instruments" in outcome.err
+
+
+def test_seabass_gets_no_stand_in_for_a_silent_tsg_and_spares_other_archives(photic, small):
+    seconds = np.linspace(0, 29.9, 30)
+    cruise.write_log(Path("tsg.log"), seconds, ship.tsg_lines(Underway(), seconds))
+    Path("leg1.tgz").write_text("the raw data")
+    assert photic(*small, "--timezone", "UTC", "--tsg", "tsg.log", "-o", "leg1.sb").status == 0
+    submitted = acs.read_seabass("leg1.sb")
+    is_late = submitted.sample_times() % (60 * 10**9) >= 30e9
+    assert is_late.any() and Path("leg1.tgz").read_text() == "the raw data"
+    for name in ("Wt", "sal"):
+        np.testing.assert_array_equal(np.isnan(submitted.numbers(name)), is_late)
+
+
+def test_seabass_gets_all_of_oois_calibration(real_data, tmp_path):
+    device = real_data / "acs/sn135/CGINS-OPTAAD-00135__20130422.csv"
+    table = acs.read(device.with_name("20140411_173710.optaa1.log"), device=device, corrections="none")
+    table["qc"][:], table["flags"][:] = 1, 0
+    writer = SeabassWriter(None, sorted(device.parent.iterdir()), print)
+    write_tables(table, tmp_path / "x.sb", writers={".sb": writer})
+    with tarfile.open(tmp_path / "x_associated.tgz") as archive:
+        assert [Path(name).suffix for name in archive.getnames()] == [".csv", ".ext", ".ext"]
 
 
 def test_files_are_ordered_and_a_valve_table_is_followed(tmp_path):

@@ -133,6 +133,39 @@ def test_tables_and_logs_that_cannot_be_sure_say_so(tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
+        "Time (UTC),Temperature (°F),Sal [PSU],Depth (ft)\n2020-09-13 12:26:40,50,35,32.8084\n",
+        "time,Temp [degC],Conductivity (mS/cm),Depth (m)\n2020-09-13T12:26:40Z,10,38.0928,10\n",
+        "time,t1,s,depth\n1600000000,10,35,10\n",
+    ],
+)
+def test_tables_as_loggers_export_them(tmp_path, text):
+    (tmp_path / "ctd.csv").write_text(text, encoding="utf-8")
+    log, ctd = read(tmp_path / "ctd.csv")
+    assert (log.time_ns[0], log.is_utc) == (1_600_000_000 * 10**9, True)
+    assert [ctd[name][0] for name in ("temperature", "salinity", "depth")] == pytest.approx(
+        [10, 35, 10], abs=0.01
+    )
+
+
+def test_unknown_units_unclear_dates_and_missing_stamps_are_named(tmp_path):
+    fix = "$GPRMC,235959,A,2200.1,S,01756.3,W,,,151294,,\n"
+    problems = {
+        "time,Temperature (K)\n2020-01-01T00:00Z,283\n": "unit of 'Temperature",
+        fix * 3: "without time stamps",
+        " 21.8054,  5.17647,  36.5878\n" * 3: "without time stamps",
+        f"06/01/2024,00:00:01.5,{fix}": "date_order",
+    }
+    for text, message in problems.items():
+        (path := tmp_path / "log").write_text(text)
+        with pytest.raises(PhoticError, match=message):
+            read(path)
+    for order, day in (("mdy", "2024-06-01"), ("dmy", "2024-01-06")):
+        assert read(path, date_order=order, timezone="UTC")[0].time_ns[0] == ns(f"{day}T00:00:01.5")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
         CNV,
         "2020-01-01T00:00:00Z 21.8054,  5.17647,  36.5878\n" * 4,
         "2020-01-01T00:00:00Z $GPRMC,235959,A,2200.1,S,01756.3,W,,,151294,,\n" * 4,

@@ -9,6 +9,8 @@ _SEARCH_S = (-30, 120)
 _DETREND_S = 600
 _LEAST_SAMPLES = 40
 _SHARPNESS_S = 3
+_SHARPNESS_CHI_SQUARED = 9  # Three sigma.
+_MOST_UNEXPLAINED = 0.5
 NOT_CLEAR = (
     "The flow lag does not show: the temperature did not change sharply enough, or the clocks differ by more "
     "than two minutes. Use a cast through a thermocline, or a stretch that crosses a front."
@@ -52,5 +54,6 @@ def estimate_lag_s(
     lag_s = min(coarse_s + np.linspace(-1, 1, 41), key=unexplained)
     least = unexplained(lag_s)
     nearby = min(unexplained(lag_s - _SHARPNESS_S), unexplained(lag_s + _SHARPNESS_S))
-    is_clear = least < 0.5 and coarse_s not in _SEARCH_S and (nearby - least) * len(time_s) > 9 * least
+    is_sharp = (nearby - least) * len(time_s) > _SHARPNESS_CHI_SQUARED * least
+    is_clear = is_sharp and least < _MOST_UNEXPLAINED and coarse_s not in _SEARCH_S
     return round(float(lag_s), 2) + 0.0 if is_clear else None

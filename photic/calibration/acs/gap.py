@@ -5,6 +5,7 @@ import numpy as np
 WINDOW_SPECTRA = 240
 _SEARCH_NM = (545, 605)
 _PEAK_OVER_MEDIAN = 3
+_PEAK_OVER_RUNNER_UP = 1.5
 
 
 def candidates(wavelengths_nm: np.ndarray) -> np.ndarray:
@@ -36,7 +37,9 @@ def find_peak(windows: np.ndarray) -> tuple[int, int] | None:
     peaks = np.sort(prominence, axis=1)
     # One noisy channel would raise two neighbouring differences alike.
     runner_up = peaks[:, -2] if peaks.shape[1] > 1 else np.inf
-    found = np.flatnonzero((peaks[:, -1] > _PEAK_OVER_MEDIAN) & (peaks[:, -1] > 1.5 * runner_up))
+    found = np.flatnonzero(
+        (peaks[:, -1] > _PEAK_OVER_MEDIAN) & (peaks[:, -1] > _PEAK_OVER_RUNNER_UP * runner_up)
+    )
     return (int(found[0]), int(prominence[found[0]].argmax())) if len(found) else None
 
 

@@ -42,7 +42,7 @@ def open_recording(path: Path | str) -> Recording:
     with path.open("rb") as file:
         sample = file.read(_SAMPLE_BYTES)
     head = sample[:4096].lower()
-    if b"acs_timestamp" in head:
+    if text.INLININO_HEADER.search(head.decode("latin-1")):
         return Recording(path, "Inlinino CSV", partial(text.read_inlinino_csv, path))
     if b"suspect timestamp" in head:
         return Recording(path, "OOI profiler text", lambda: _frame(text.read_cspp_text(path)))

@@ -17,6 +17,8 @@ from photic.formats.long_text import first_lines, line_blocks
 from photic.formats.table import NO_TIME
 from photic.formats.table_layout import name_key
 
+INLININO_HEADER = re.compile(r"(?i)acs_timestamp|\btime,timestamp,c,a,")
+"""Older versions call the meter's counter `timestamp`."""
 _DAT_LABEL = re.compile(r"(?i)(?:^|\s)([ac])(\d{3}(?:[.,]\d+)?)(?=\s|$)")
 
 
@@ -124,12 +126,12 @@ def read_dat(path: Path, header: DatHeader) -> Iterator[Spectra]:
 
 def read_inlinino_csv(path: Path) -> Iterator[Spectra]:
     head = first_lines(path)
-    top = next(n for n, line in enumerate(head) if "acs_timestamp" in line.lower())
-    names = head[top].strip().lower().split(",")
+    top = next((n for n, line in enumerate(head) if INLININO_HEADER.search(line)), 0)
+    names = head[top].strip().lower().replace("acs_timestamp", "timestamp").split(",")
     try:
         units = dict(zip(names, head[top + 1].split(","), strict=False))
         wavelengths_nm = np.array([units[tube].split("=")[1].strip('"').split() for tube in "ac"], float)
-        places = {name: names.index(name) for name in ("time", "acs_timestamp", "t_int", "t_ext", "a", "c")}
+        places = {name: names.index(name) for name in ("time", "timestamp", "t_int", "t_ext", "a", "c")}
     except (KeyError, IndexError, ValueError):
         raise PhoticError(f"{path} lacks Inlinino's header, or the wavelengths in its second line.") from None
     for lines in line_blocks(path, top + 2):
@@ -139,8 +141,7 @@ def read_inlinino_csv(path: Path) -> Iterator[Spectra]:
         values = np.array([_numbers(tube, wavelengths_nm.shape[1]) for tube in spectra], np.float32)
         times = cell["time"].str.to_datetime("%Y/%m/%d %H:%M:%S%.f", time_unit="us", strict=False)
         elapsed_ms, t_internal, t_external = (
-            cell[name].cast(pl.Float64, strict=False).to_numpy()
-            for name in ("acs_timestamp", "t_int", "t_ext")
+            cell[name].cast(pl.Float64, strict=False).to_numpy() for name in ("timestamp", "t_int", "t_ext")
         )
         is_dated = times.dt.year().is_between(1970, 2200).fill_null(False).to_numpy()
         whole = is_dated & _is_counter(elapsed_ms) & (cells.list.len() == len(names)).to_numpy()

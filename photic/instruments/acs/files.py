@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,17 +11,18 @@ import numpy as np
 
 from photic.calibration.acs import flow_lag
 from photic.errors import PhoticError, UsageError
+from photic.formats.acs.device import ooi_tables
 from photic.formats.output import write_tables
 from photic.formats.ship_lines import TEMPERATURE
-from photic.formats.table import NO_TIME, TIME, Table, concatenate
+from photic.formats.table import NO_TIME, TIME, Column, Schema, Table, concatenate
 from photic.instruments.acs.inputs import FileOptions, Paths, Recordings, ShipFeed, list_files
-from photic.instruments.acs.report import Report
+from photic.instruments.acs.report import ADVICE, Report
 from photic.instruments.acs.seabass import SeabassWriter
 from photic.pipelines.acs import flags
 from photic.pipelines.acs.blanks import BlankLimits, read_blanks
 from photic.pipelines.acs.chain import Chain
 from photic.pipelines.acs.correcting import GapFinder
-from photic.pipelines.acs.merge import Series
+from photic.pipelines.acs.merge import KEPT_NS, Series
 from photic.pipelines.acs.meter import Meter
 from photic.pipelines.acs.rows import SECOND_NS, Rows, join, size, take
 from photic.pipelines.acs.valve import read_valve_log
@@ -31,7 +33,7 @@ PRODUCTS = ("spectra", "bins", "particulate", "filtered", "profiles", "pigments"
 _LAG_STRETCH_SPECTRA = 4 * 6 * 3600
 _MAX_BLANK_SPECTRA = 4 * 3600
 _GAP_LOOKAHEAD_BLOCKS = 8
-_MARGIN_NS = 660 * SECOND_NS
+_OVERLAP_S = 5  # Names give times to a second or so.
 Item = TypeVar("Item")
 
 
@@ -53,7 +55,7 @@ def process(
     """
     job = _Job(recordings, product, options)
     inputs = [*job.input_paths(), *([Path(metadata)] if metadata else [])]
-    seabass = SeabassWriter(metadata, job.options.device, inputs, job.report.notes.append)
+    seabass = SeabassWriter(metadata, inputs, job.report.notes.append)
     job.report.rows = write_tables(job.tables(progress), output, inputs=inputs, writers={".sb": seabass})
     job.report.rows -= seabass.left_out
     return job.report
@@ -84,7 +86,7 @@ def estimate_lag(recordings: Paths, *, progress: Progress = no_progress, **optio
         if (rows and sum(map(size, stretch)) < _LAG_STRETCH_SPECTRA) or not (whole := join(stretch)):
             continue
         first_ns, stretch = int(whole["time"][0]), []
-        feed.read_past(int(whole["time"][-1]) + _MARGIN_NS, series, first_ns - _MARGIN_NS)
+        feed.read_past(int(whole["time"][-1]) + KEPT_NS, series, first_ns - KEPT_NS)
         time_s, ship_s = (whole["time"] - first_ns) / 1e9, (series.time_ns - first_ns) / 1e9
         lag_s = flow_lag.estimate_lag_s(time_s, whole["optical"], ship_s, series.values[:, TEMPERATURE])
         if lag_s is not None:
@@ -125,6 +127,20 @@ def make_blanks(
     return blanks
 
 
+def check_options(**options: Any) -> list[str]:
+    """Refuse bad options once, and say what they leave unknown, before many jobs that print nothing."""
+    valid = _validate({**options, "lag_s": 0} if _is_lag_estimated(options) else options)
+    unknown = {
+        "meter_temperature": "temperature" in valid.corrections and valid.temperature_c is None,
+        "no_salinity": "salinity" in valid.corrections and valid.salinity is None,
+    }
+    return [f"All spectra {ADVICE[flag]}." for flag, is_so in unknown.items() if is_so and not valid.ctd]
+
+
+def _is_lag_estimated(options: dict[str, Any]) -> bool:
+    return str(options.get("lag_s")).lower() == "auto"
+
+
 def _validate(options: dict[str, Any]) -> FileOptions:
     return validate(FileOptions, options, where="Options", error_type=UsageError)
 
@@ -144,7 +160,7 @@ def _meter_rows(source: Recordings, meter: Meter, events: list[Table], progress:
         if block.restart_ns is not None:
             meter.restart(block.restart_ns)
         rows = meter(block.spectra, events)
-        if (overlap_s := (last_ns - rows["time"][0]) / 1e9) > 5:
+        if (overlap_s := (last_ns - rows["time"][0]) / 1e9) > _OVERLAP_S:
             source.notes.append(f"Recordings overlap by {overlap_s:.0f} s, so some times appear twice.")
         last_ns = rows["time"][-1]
         yield rows
@@ -155,7 +171,7 @@ class _Job:
         given = {"switching": "valve", **given} if given.get("valve") else dict(given)
         if product == "profiles":
             given["deployment"] = "profile"
-        is_lag_estimated = str(given.get("lag_s")).lower() == "auto"
+        is_lag_estimated = _is_lag_estimated(given)
         if is_lag_estimated:
             given["lag_s"] = estimate_lag(recordings, **{**given, "lag_s": 0})
         self.options = options = _validate(given)
@@ -177,6 +193,7 @@ class _Job:
         named = (options.device, options.valve, options.blanks, *dict(options.pigments).values())
         return [
             *self._source.paths,
+            *(ooi_tables(options.device) if options.device else ()),
             *list_files(options.ctd + options.gps),
             *(p for p in named if isinstance(p, Path)),
         ]
@@ -204,15 +221,20 @@ class _Job:
 
     def tables(self, progress: Progress) -> Iterator[Table]:
         is_empty = True
-        for tables in _ahead(self._run(progress)):
-            for table in tables:
-                if table.schema.name == self._stream:
-                    if self._source.time is None:
-                        table = Table(table.schema, table.arrays | {"time": np.full(len(table), NO_TIME)})
-                    is_empty = False
-                    yield table
+        for table in itertools.chain.from_iterable(_ahead(self._run(progress))):
+            if table.schema.name == self._stream:
+                is_empty = False
+                yield self._as_written(table)
         if is_empty:
             raise PhoticError(self.report.why_nothing())
+
+    def _as_written(self, table: Table) -> Table:
+        schema, arrays = table.schema, table.arrays
+        if self._source.time is None:
+            arrays = arrays | {"time": np.full(len(table), NO_TIME)}
+        if self._source.device.is_simulated or self.options.simulated:  # A CSV has no other place for it.
+            schema, arrays = _marked_simulated(schema), arrays | {"simulated": np.ones(len(table), "u1")}
+        return Table(schema, arrays)
 
     def _run(self, progress: Progress) -> Iterator[list[Table]]:
         chain, report, meter_events = self._chain, self.report, list[Table]()
@@ -222,16 +244,15 @@ class _Job:
             times_ns = [*(times_ns[:1] or [int(rows["time"][0])]), int(rows["time"][-1])]
             for name, feed in self._feeds.items():
                 feed.read_past(
-                    times_ns[-1] - lag_ns, chain.merger.series[name], int(rows["time"][0]) - _MARGIN_NS
+                    times_ns[-1] - lag_ns, chain.merger.series[name], int(rows["time"][0]) - KEPT_NS
                 )
             report.add([meter_events.pop() for _ in range(len(meter_events))])
             yield report.add(chain.push(rows))
         yield report.add(chain.finish() + meter_events)
         for name, feed in self._feeds.items():
             _check_overlap(name, feed.span_ns, times_ns)
-            report.notes += [f"{feed.damaged} damaged {name.upper()} lines were skipped."] * bool(
-                feed.damaged
-            )
+            if feed.damaged:
+                report.notes.append(f"{feed.damaged} damaged {name.upper()} lines were skipped.")
         report.finish(chain, self._source.damaged, self._source.notes, self._source.time)
 
     def _look_for_gap(self, blocks: Iterator[Rows]) -> list[Rows]:
@@ -245,6 +266,16 @@ class _Job:
                     self._chain.corrector.gap = finder
                     break
         return seen
+
+
+def _marked_simulated(schema: Schema) -> Schema:
+    return replace(
+        schema,
+        columns=(
+            *schema.columns,
+            Column("simulated", "u1", description="1 if the data came from a simulator"),
+        ),
+    )
 
 
 def _choose_stream(product: str | None, options: FileOptions) -> str:

@@ -1,13 +1,14 @@
 """A file job's inputs: recordings and the ship's logs, read in order of time and in bounded memory."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import polars as pl
 from pydantic import Field, field_validator
 
 from photic.calibration.acs.counts import Calibrator
@@ -17,9 +18,9 @@ from photic.formats.acs.device import Device, read_device
 from photic.formats.acs.packets import Packets
 from photic.formats.acs.recordings import BLOCK_BYTES, Recording, open_recording
 from photic.formats.acs.spectra import Spectra
-from photic.formats.ship_lines import SeabirdField
-from photic.formats.ship_logs import ShipLog, are_long, read_ship_log, utc_ns
-from photic.formats.spellings import check_timezone
+from photic.formats.ship_lines import VARIABLES, SeabirdField
+from photic.formats.ship_logs import DateOrder, ShipLog, are_long, read_ship_log, utc_ns
+from photic.formats.spellings import BadCell, check_timezone, parse_times
 from photic.formats.table import LOCAL_TIME, NO_TIME, TIME, Column
 from photic.pipelines.acs.merge import Series
 from photic.pipelines.acs.settings import Processing
@@ -28,6 +29,7 @@ from photic.settings import AssetFile, LocalPath
 
 Paths = Path | str | Sequence[Path | str]
 _CALIBRATION_SUFFIXES = (".dev", ".cal", ".ext", ".cor")
+_LEAST_GAP_S, _GAP_INTERVALS = 15, 3
 _NO_PACKETS = (
     "holds no ac-s packets. Photic reads the meter's bytes, and recordings by WETView, Compass, Inlinino "
     "and OOI; extract a DH4 archive with WAP first."
@@ -43,6 +45,8 @@ class FileOptions(Processing):
     gps: tuple[LocalPath, ...] = ()
     valve: AssetFile | None = None
     """A table of the valve's moves."""
+    date_order: DateOrder | None = None
+    """Of the stamps in logs, where they could be day/month or month/day."""
     max_gap_s: float | None = Field(None, gt=0)
     """The longest gap in the ship's data to interpolate across: by default three intervals, or 15 s."""
     start: str | datetime | None = None
@@ -93,12 +97,20 @@ class Recordings:
     def __post_init__(self) -> None:
         if self.options.timezone:
             check_timezone(self.options.timezone)
-        recordings = [open_recording(path) for path in self.paths]
+        recordings = [open_recording(path) for path in self._without_twins()]
         if not recordings:
             raise UsageError("Name at least one recording.")
         self.device = self._choose_device(recordings[0])
         self._calibrate = Calibrator(self.device)
         self._plan = self._plan_times(recordings)
+
+    def _without_twins(self) -> list[Path]:
+        """Inlinino and Compass keep the same packets twice: as bytes, and as text."""
+        raw = {path.with_suffix("") for path in self.paths if path.suffix.lower() == ".bin"}
+        twins = {p for p in self.paths if p.suffix.lower() in (".csv", ".dat") and p.with_suffix("") in raw}
+        if twins:
+            self.notes.append(f"Skipped {len(twins)} text copies of .bin files, such as {min(twins)}.")
+        return [path for path in self.paths if path not in twins]
 
     def _choose_device(self, first: Recording) -> Device:
         device = read_device(self.options.device) if self.options.device else first.device
@@ -205,10 +217,6 @@ def _duration_ns(recording: Recording) -> int:
 def _parse_start(start: str | datetime, timezone: str | None) -> tuple[int, bool]:
     if isinstance(start, datetime):
         return utc_ns(start, timezone)
-    import polars as pl
-
-    from photic.formats.spellings import BadCell, parse_times
-
     try:
         times_ns, is_utc = parse_times(pl.Series([start]), timezone)
     except BadCell as bad:
@@ -216,6 +224,27 @@ def _parse_start(start: str | datetime, timezone: str | None) -> tuple[int, bool
     if times_ns[0] == NO_TIME or times_ns[0] < 0:
         raise UsageError(f"--start '{start}' is not a time since 1970. Write 2024-12-31T23:59Z.")
     return int(times_ns[0]), is_utc
+
+
+def _summarise(log: ShipLog) -> tuple[int, set[str]]:
+    """When it starts, and what it gives."""
+    return int(log.time_ns[0]), set(itertools.compress(VARIABLES, np.isfinite(log.values).any(axis=0)))
+
+
+def _in_order(
+    heads: dict[Path, tuple[int, set[str]]], read: Callable[[Path], Iterator[ShipLog]]
+) -> list[Path]:
+    """By time. Two instruments that ran at once are refused, since one would hide the other."""
+    files = sorted(heads, key=lambda path: heads[path][0])
+    for earlier, later in itertools.pairwise(files):
+        start_ns, given = heads[later]
+        later_ns = start_ns + _LEAST_GAP_S * 10**9
+        if given != heads[earlier][1] and any(log.time_ns[-1] > later_ns for log in read(earlier)):
+            raise UsageError(
+                f"{earlier} and {later} are from different instruments, and overlap in time. "
+                "Give one instrument's files to --ctd or --tsg, and positions to --gps."
+            )
+    return files
 
 
 class ShipFeed:
@@ -226,10 +255,12 @@ class ShipFeed:
         is_long = are_long(files)
 
         def read(path: Path) -> Iterator[ShipLog]:
-            return read_ship_log(path, fields=fields, timezone=options.timezone, is_long=is_long)
+            return read_ship_log(
+                path, fields=fields, timezone=options.timezone, date_order=options.date_order, is_long=is_long
+            )
 
         if len(files) > 1:
-            files.sort(key=lambda path: next(read(path)).time_ns[0])
+            files = _in_order({path: _summarise(next(read(path))) for path in files}, read)
         self.damaged = 0
         self.span_ns: list[int] = []
         """The first and last times read so far."""
@@ -241,9 +272,15 @@ class ShipFeed:
             self._recordings.check_zone(log.source, log.is_utc)
             intervals_ns = np.diff(np.unique(log.time_ns))
             usual_s = float(np.median(intervals_ns)) / 1e9 if len(intervals_ns) else 0
-            gap_s = self._recordings.options.max_gap_s or max(15, 3 * usual_s)
+            gap_s = self._recordings.options.max_gap_s or max(_LEAST_GAP_S, _GAP_INTERVALS * usual_s)
             series.max_gap_ns = max(series.max_gap_ns, round(gap_s * 1e9))
+            self._note_overlap(log, series)
             series.forget_before(keep_from_ns)
             series.add(log.time_ns, log.values)
-            self.span_ns = [*(self.span_ns[:1] or [int(log.time_ns[0])]), int(log.time_ns[-1])]
+            self.span_ns = [*(self.span_ns[:1] or [int(log.time_ns[0])]), int(series.time_ns[-1])]
             self.damaged += log.damaged
+
+    def _note_overlap(self, log: ShipLog, series: Series) -> None:
+        """A series takes only what is later than its end."""
+        if self.span_ns and log.time_ns[0] < self.span_ns[-1] - series.max_gap_ns:
+            self._recordings.notes.append(f"{log.source} repeats earlier times; the first samples are used.")

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -27,6 +27,7 @@ from photic.pipelines.acs.blanks import BlankLimits, summarise_blank
 from photic.pipelines.acs.pipeline import JUDGE, MEASURE, VALVE, AcsPipeline
 from photic.pipelines.acs.settings import AcsSettings
 from photic.pipelines.acs.streams import METER
+from photic.pipelines.acs.underway import overdue_s
 from photic.pipelines.acs.valve import scheduled
 from photic.settings import Settings
 
@@ -187,6 +188,8 @@ class Acs(Instrument[AcsSettings]):
         if settings.corrections and settings.switching != "none":
             per_period = {"stream": "filtered", "average_s": 0, "persist_s": 0, "no_data_s": None}
             alerts["valve_stuck"] = {**per_period, "column": "stuck", "above": 0.5}
+            if settings.switching == "detect":  # Then a stuck valve shows as a period that does not come.
+                alerts["valve_stuck"] = {**alerts["valve_stuck"], "no_data_s": overdue_s(settings)}
             alerts["fouling"] = {**per_period, "column": "scattering", "above": settings.filtered_scattering}
         return alerts
 
@@ -199,5 +202,5 @@ class Acs(Instrument[AcsSettings]):
         return daily, daily
 
     @classmethod
-    def export_writers(cls, metadata: Path | None) -> Mapping[str, Writer]:
-        return {".sb": SeabassWriter(metadata, None, [], log.warning)}
+    def export_writers(cls, metadata: Path | None, assets: Sequence[Path] = ()) -> Mapping[str, Writer]:
+        return {".sb": SeabassWriter(metadata, assets, log.warning)}

@@ -1,7 +1,7 @@
 """Pictures of the ac-s's results: spectra, profiles and transects."""
 
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +13,29 @@ from matplotlib.ticker import MaxNLocator
 
 from photic.errors import PhoticError, UsageError
 from photic.formats.figure import figure
-from photic.formats.hdf5 import read_hdf5
-from photic.formats.seabass import is_seabass, read_seabass
+from photic.formats.hdf5 import RESULTS_VERSION, open_file, read_schema
+from photic.formats.seabass import is_seabass, parse_seabass
 from photic.formats.table import NO_TIME
-from photic.formats.text_table import read_table
+from photic.formats.text import read_text
+from photic.formats.text_table import TextTable, parse_table
 from photic.pipelines.acs import flags
 from photic.pipelines.acs.rows import run_edges
 
 _QUANTITIES = {"ap": "cp", "a": "c", "agp": "cgp", "ag": "cg"}
-_SCALARS = {"depth": "depth", "latitude": "lat", "longitude": "lon", "temperature": "Wt", "salinity": "sal"}
+_SCALARS = {
+    **{name: name for name in ("depth", "cast", "qc", "simulated")},
+    "latitude": "lat",
+    "longitude": "lon",
+    "temperature": "Wt",
+    "salinity": "sal",
+    "count": "bincount",
+}
+"""With their SeaBASS names."""
 _BANDS = {440: "tab:blue", 550: "tab:green", 676: "tab:red"}
 _MOST_CURVES, _MOST_POINTS = 150, 20_000
+_MOST_BYTES = 32 << 20
+_HEADER_LINES = 500
+_LEAST_TRANSECT_DAYS = 1 / 24
 
 
 @dataclass
@@ -45,16 +57,13 @@ def plot(results: Path | str, output: Path | str, kind: str | None = None) -> No
     """Draw a `.csv`, `.h5` or SeaBASS file of spectra as a `.png`, `.pdf` or `.svg`.
 
     `kind` is "spectra", "profile" or "transect"; by default, the one that suits the file.
-    Rows that failed their tests are left out, unless all did.
+    Rows that failed their tests are left out, unless all did. Of a large file, every nth row is drawn.
     """
     drawers = {"spectra": _draw_spectra, "profile": _draw_profile, "transect": _draw_transect}
     if kind is not None and kind not in drawers:
         raise UsageError(f"'{kind}' is not a kind of plot. Choose from: {', '.join(drawers)}.")
     loaded = _load(Path(results))
-    is_binned = loaded.has("count") or loaded.has("latitude")
-    kind = kind or (
-        "profile" if loaded.has("cast") else "transect" if is_binned and loaded.has("time") else "spectra"
-    )
+    kind = kind or _suitable_kind(loaded)
     if (needed := {"profile": "depth", "transect": "time"}.get(kind)) and not loaded.has(needed):
         raise PhoticError(f"{results} has no {needed}s, so it cannot be drawn as a {kind}.")
     with figure(output, (11, 7 if kind == "transect" else 5), [Path(results)]) as drawing:
@@ -62,8 +71,21 @@ def plot(results: Path | str, output: Path | str, kind: str | None = None) -> No
         drawers[kind](drawing, loaded)
 
 
+def _suitable_kind(results: _Results) -> str:
+    if results.has("cast"):
+        return "profile"
+    if not results.has("time"):
+        return "spectra"
+    days = results.columns["time"]
+    is_long = np.nanmax(days) - np.nanmin(days) > _LEAST_TRANSECT_DAYS
+    return "transect" if results.has("count") or (is_long and results.has("latitude")) else "spectra"
+
+
 def _load(path: Path) -> _Results:
-    loaded = _load_hdf5(path) if path.suffix.lower() == ".h5" else _load_text(path)
+    stride = 1 + path.stat().st_size // _MOST_BYTES
+    loaded = (_load_hdf5 if path.suffix.lower() == ".h5" else _load_text)(path, stride)
+    loaded.title += " (simulated)" * bool(np.any(loaded.columns.get("simulated", 0)))
+    loaded.title += f", one row in {stride}" * (stride > 1)
     absorption = next((name for name in _QUANTITIES if name in loaded.spectra), None)
     if absorption is None or not len(loaded.spectra[absorption][1]):
         raise PhoticError(
@@ -83,30 +105,37 @@ def _as_dates(time_ns: np.ndarray) -> np.ndarray:
     return np.where(time_ns == NO_TIME, np.nan, time_ns / 86_400e9)
 
 
-def _load_hdf5(path: Path) -> _Results:
-    table = read_hdf5(path)
-    columns = table.schema.columns
+def _load_hdf5(path: Path, stride: int) -> _Results:
+    with open_file(path, "table", RESULTS_VERSION) as file:
+        columns = [column for column in read_schema(file).columns if column.dtype != "str"]
+        table = {column.name: file[column.name][::stride] for column in columns}
     spectra = {c.name: (np.array(c.axes[0].values), table[c.name]) for c in columns if len(c.axes) == 1}
     scalars = {
         c.name: _as_dates(table[c.name]) if c.is_time else table[c.name] for c in columns if not c.axes
     }
-    return _Results(
-        spectra, scalars, path.name + " (simulated)" * (table.schema.attrs.get("simulated") == "true")
-    )
+    return _Results(spectra, scalars, path.name)
 
 
-def _load_text(path: Path) -> _Results:
+def _thinned_text(path: Path, stride: int) -> str:
+    if stride == 1:
+        return read_text(path)
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return "".join([*islice(file, _HEADER_LINES), *islice(file, 0, None, stride)])
+
+
+def _load_text(path: Path, stride: int) -> _Results:
+    table: TextTable
     if is_seabass(path):
-        table = seabass = read_seabass(path)
+        table = seabass = parse_seabass(_thinned_text(path, stride), str(path))
         columns = {"time": _as_dates(seabass.sample_times())}
         if seabass.header.get("data_type") == "cast":
             columns["cast"] = np.ones(len(table))
     else:
-        table = read_table(path)  # type: ignore[assignment]
+        table = parse_table(_thinned_text(path, stride), str(path))
         columns = {"time": _as_dates(table.times("time")[0])} if table.find("time") else {}
         if table.find("direction"):
             columns["direction"] = np.char.lower(table.text("direction")) == "up"
-    for name, alias in {**_SCALARS, "cast": "cast", "count": "bincount", "qc": "qc"}.items():
+    for name, alias in _SCALARS.items():
         if found := table.find(name, alias):
             columns[name] = table.numbers(found)
     spectra = {name: table.spectra(name) for pair in _QUANTITIES.items() for name in pair}
@@ -162,9 +191,8 @@ def _draw_transect(drawing: Figure, results: _Results) -> None:
     columns, absorption = results.columns, next(iter(results.spectra))
     water = [name for name in ("temperature", "salinity") if results.has(name)]
     has_track = results.has("latitude") and results.has("longitude")
-    left, *right = drawing.subfigures(1, 1 + has_track, width_ratios=[2, 1][: 1 + has_track], squeeze=False)[
-        0
-    ]
+    widths = [2, 1] if has_track else [1]
+    left, *right = drawing.subfigures(1, len(widths), width_ratios=widths, squeeze=False)[0]
     panels = left.subplots(len(results.spectra) + len(water), sharex=True, squeeze=False)[:, 0]
     for axes, name in zip(panels, results.spectra, strict=False):
         for nm, colour in _BANDS.items():

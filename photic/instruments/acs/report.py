@@ -9,7 +9,7 @@ from photic.formats.table import Column, Table
 from photic.pipelines.acs import flags
 from photic.pipelines.acs.chain import Chain
 
-_ADVICE = {
+ADVICE = {
     "in_air": "were measured in air, with empty tubes: their red end reads far below zero",
     "warming_up": "came while the meter was warming up: they fail, and stay out of bins",
     "not_finite": "have a channel without a value: they fail, and stay out of bins",
@@ -22,7 +22,10 @@ _ADVICE = {
     "valve_unknown": "came before the valve's first move, and count as total water",
 }
 _ROW_ADVICE = {
-    "valve_stuck": "lie at or before a filtered period that looked like total water: a stuck valve?",
+    "out_of_range": "fail the range test. In ordinary water, check the device file's date, and make blanks.",
+    "valve_stuck": "lie at or before a filtered period that is missing or looked like total water. "
+    "Check the valve, and that cycle_s and cycle_offset_s describe its cycle.",
+    "no_particles": "scatter no more than filtered water: they fail, and give no pigments.",
     "no_reference": "have no filtered period near them, and no value.",
 }
 
@@ -76,19 +79,19 @@ class Report:
         if cycles := self._events["power_cycle"]:
             self.notes.append(f"The meter's counter restarted {cycles} times.")
         self.notes += [
-            f"{self.flagged[flag]:,} spectra {text}." for flag, text in _ADVICE.items() if self.flagged[flag]
+            f"{self.flagged[flag]:,} spectra {text}." for flag, text in ADVICE.items() if self.flagged[flag]
         ]
         self.notes += [
             f"{self._row_flags[flag]:,} rows {text}"
             for flag, text in _ROW_ADVICE.items()
-            if self._row_flags[flag]
+            if self._row_flags[flag] > (self.flagged["in_air"] if flag == "out_of_range" else 0)
         ]
 
     def why_nothing(self) -> str:
         for flag in ("in_air", "warming_up", "not_finite"):
             if 2 * self.flagged[flag] > self.spectra:
                 share = f"{self.flagged[flag]:,} of {self.spectra:,} spectra"
-                return f"There are no {self.product} to write: {share} {_ADVICE[flag]}."
+                return f"There are no {self.product} to write: {share} {ADVICE[flag]}."
         if self.product.startswith("profile"):
             return "No cast was found. A cast needs depths from --ctd, changing by min_cast_m (4 m) or more."
         return f"There are no {self.product} rows. Check the times of the filtered periods."

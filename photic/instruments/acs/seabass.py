@@ -10,6 +10,7 @@ from typing import IO
 import numpy as np
 
 from photic.errors import PhoticError, UsageError
+from photic.formats.acs.device import ooi_tables
 from photic.formats.atomic import atomic_output
 from photic.formats.table import Schema, Table, coalesce
 from photic.pipelines.acs import flags
@@ -24,74 +25,73 @@ _SCALARS = (
 )
 _SPECTRA = {"a": "agp", "c": "cgp", "ap": "ap", "cp": "cp", "ag": "ag", "cg": "cg"}
 _DATA_TYPES = {"profiles": "cast", "particulate": "flow_thru", "filtered": "flow_thru", "bins": "flow_thru"}
+_UNCORRECTED = "Absorption here has NO scattering correction; the list below describes the main file."
 _PROVENANCE = {
     "meter_serial": "ac-s serial number",
     "tcal_c": "Reference temperature (degrees C)",
     "water_coefficients": "Temperature and salinity coefficients",
     "scattering_reference": "Scattering reference",
+    "blanks_file": "Pure-water blanks",
     "lag_s": "Flow lag (s)",
     "binning": "Bins (mean and standard deviation between the 2.5th and 97.5th percentiles)",
 }
 
 
 class SeabassWriter:
-    """Beside `NAME.sb` goes `NAME.tgz`: the data without the scattering correction, and the device file."""
+    """Beside `NAME.sb` goes `NAME_associated.tgz`, with the calibration and an uncorrected copy.
+
+    The calibration's files are found among `inputs`, by the names that the results give.
+    """
 
     def __init__(
-        self,
-        metadata: Path | str | None,
-        device: Path | None,
-        inputs: Sequence[Path],
-        note: Callable[[str], object],
+        self, metadata: Path | str | None, inputs: Sequence[Path], note: Callable[[str], object]
     ) -> None:
         self.left_out = 0
-        self._metadata, self._device, self._inputs, self._note = metadata, device, inputs, note
-        self._known: set[str] = set()
+        self._metadata, self._inputs, self._note = metadata, inputs, note
+        self._known = {"latitude", "longitude"}
         self._corrections: dict[str, None] = {}
 
     def __call__(self, tables: Iterable[Table], path: Path) -> None:
         from photic.formats.seabass import Field, final_path, read_metadata, write_seabass
 
-        given, archive = read_metadata(self._metadata), final_path(path).with_suffix(".tgz")
+        given, final = read_metadata(self._metadata), final_path(path)
+        archive = final.with_name(f"{'_'.join(final.stem.split())}_associated.tgz")
         # Which columns have values, and which corrections ran, is known only after the last row.
         with (
             tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as scratch,
             Path(scratch, "rows").open("w+b") as spool,
         ):
             schema, batches = self._spool(tables, spool)
-            fields = [
-                Field(*scalar) for scalar in _SCALARS if scalar[0] in self._known or scalar[1][0] == "l"
-            ]
-            fields = [field for field in fields if field.column in schema]
-            for suffix in ("", "_sd"):
-                named = (column for column in _SPECTRA if column + suffix in schema)
-                fields += [Field(column + suffix, _SPECTRA[column], "1/m", suffix) for column in named]
+            fields = [Field(*names) for names in self._field_names(schema)]
             header, comments = _header(schema) | given, self._comments(schema)
+            companions = _calibration_files(schema, self._inputs)
             uncorrected = [
                 replace(f, column=f"uncorrected_{f.column}") if f"uncorrected_{f.column}" in schema else f
                 for f in fields
             ]
-            has_copy = uncorrected != fields
-            companions = (
-                {"associated_archives": archive.name, "associated_archive_types": "metadata"}
-                if has_copy
-                else {}
-            )
-            advice = write_seabass(
-                _unspool(spool, schema, batches), path, fields, header | companions, comments
-            )
-            if has_copy:
-                copy = Path(scratch, f"{archive.stem}_uncorrected.sb")
-                warning = (
-                    "Absorption here has NO scattering correction; the list below describes the main file."
-                )
-                write_seabass(
-                    _unspool(spool, schema, batches), copy, uncorrected, header, [warning, *comments]
-                )
-                self._pack([copy, *filter(None, [self._device])], archive)
-        left_out = f"{self.left_out:,} rows failed their tests or were not this water, and are left out."
-        for line in [left_out] * bool(self.left_out) + advice:
+            if uncorrected != fields:
+                copy, rows = Path(scratch, f"{final.stem}_uncorrected.sb"), _unspool(spool, schema, batches)
+                write_seabass(rows, copy, uncorrected, header, [_UNCORRECTED, *comments])
+                companions = {copy.name: copy, **companions}
+            if companions:
+                header |= {"associated_archives": archive.name, "associated_archive_types": "metadata"}
+            advice = write_seabass(_unspool(spool, schema, batches), path, fields, header, comments)
+            if companions:
+                self._pack(companions, archive)
+        if self.left_out:
+            self._note(f"{self.left_out:,} rows failed their tests or were not this water, and are left out.")
+        for line in advice:
             self._note(line)
+
+    def _field_names(self, schema: Schema) -> list[tuple[str, ...]]:
+        scalars = [names for names in _SCALARS if names[0] in self._known and names[0] in schema]
+        spectra = [
+            (column + suffix, name, "1/m", suffix)
+            for suffix in ("", "_sd")
+            for column, name in _SPECTRA.items()
+            if column + suffix in schema
+        ]
+        return [*scalars, *spectra]
 
     def _spool(self, tables: Iterable[Table], spool: IO[bytes]) -> tuple[Schema, int]:
         batches = 0
@@ -117,12 +117,12 @@ class SeabassWriter:
         return schema, batches
 
     def _survey(self, table: Table) -> None:
-        if (
-            "sea_temperature" in table.schema
-        ):  # Without an intake sensor, the tubes' water is the best there is.
-            measured_c = np.where(table.flagged("meter_temperature"), np.nan, table["temperature"])
+        if "sea_temperature" in table.schema:
+            # What stood in for a silent instrument is no measurement of the sea.
+            tubes_c = np.where(table.flagged("meter_temperature"), np.nan, table["temperature"])
             intake_c = table["sea_temperature"]
-            table.arrays["sea_temperature"] = np.where(np.isnan(intake_c), measured_c, intake_c)
+            table.arrays["sea_temperature"] = np.where(np.isnan(intake_c), tubes_c, intake_c)
+            table.arrays["salinity"] = np.where(table.flagged("no_ctd"), np.nan, table["salinity"])
         self._known |= {
             name for name, *_ in _SCALARS if name in table.schema and np.isfinite(table[name]).any()
         }
@@ -141,13 +141,24 @@ class SeabassWriter:
             f"Processed by Photic. Rows left out by QARTOD tests or as other water: {self.left_out}",
         ]
 
-    def _pack(self, files: list[Path], archive: Path) -> None:
+    def _pack(self, files: dict[str, Path], archive: Path) -> None:
         with (
             atomic_output(archive, self._inputs) as temporary,
             tarfile.open(temporary, "w:gz", compresslevel=1) as tar,
         ):
-            for file in files:
-                tar.add(file.resolve(), file.name)
+            for name, file in files.items():
+                tar.add(file.resolve(), name)
+
+
+def _calibration_files(schema: Schema, inputs: Sequence[Path]) -> dict[str, Path]:
+    """By name in the archive. A station may have used several files of one name."""
+    names = [name for key in ("device_file", "blanks_file") for name in schema.attrs.get(key, "").split("; ")]
+    names += [table.name for name in names if name for table in ooi_tables(Path(name))]
+    files: dict[str, Path] = {}
+    for path in inputs:
+        if path.name in names and path.is_file():
+            files[f"{path.parent.name}/{path.name}" if path.name in files else path.name] = path
+    return files
 
 
 def _header(schema: Schema) -> dict[str, str]:

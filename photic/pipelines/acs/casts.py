@@ -14,9 +14,11 @@ _SILENCE_NS = 30 * SECOND_NS
 _STANDSTILL_NS = 600 * SECOND_NS
 _AT_SURFACE_NS = 3 * SECOND_NS
 _LONGEST_NS = 6 * 3600 * SECOND_NS
-_SOAK_DWELL_S, _SOAK_DWELL_M = 20, 1.5
+_SOAK_DWELL_S, _SOAK_DWELL_M, _SOAK_DWELL_SHARE = 20, 1.5, 0.6
 _SMOOTHING_NS = 750_000_000  # To either side.
 _PROGRESS_M = 0.05
+_NEAR_END_M = 0.3
+_LEAST_STEP_M = 0.002  # Between packets, for a package that moves.
 
 
 @dataclass
@@ -137,7 +139,7 @@ def _could_be_soak(cast: Rows, settings: Processing) -> bool:
     at_bottom = cast["time"][cast["depth"] > deepest_m - _SOAK_DWELL_M]
     midway = cast["time"][cast["depth"] > deepest_m / 2]
     dwell_s, under_s = (np.ptp(times) / SECOND_NS if len(times) else 0 for times in (at_bottom, midway))
-    return bool(deepest_m <= settings.soak_m and dwell_s >= max(_SOAK_DWELL_S, 0.6 * under_s))
+    return bool(deepest_m <= settings.soak_m and dwell_s >= max(_SOAK_DWELL_S, _SOAK_DWELL_SHARE * under_s))
 
 
 def _smooth(time_ns: np.ndarray, depth_m: np.ndarray) -> np.ndarray:
@@ -149,8 +151,8 @@ def _smooth(time_ns: np.ndarray, depth_m: np.ndarray) -> np.ndarray:
 
 def _leaves_end(progress_m: np.ndarray, within_m: float) -> int:
     """The last turn near the start of a leg, after which it sets off for good."""
-    start = np.flatnonzero(progress_m <= max(progress_m.min() + 0.3, within_m))[-1]
-    while start and progress_m[start - 1] < progress_m[start] - 0.002:
+    start = np.flatnonzero(progress_m <= max(progress_m.min() + _NEAR_END_M, within_m))[-1]
+    while start and progress_m[start - 1] < progress_m[start] - _LEAST_STEP_M:
         start -= 1
     return int(start)
 

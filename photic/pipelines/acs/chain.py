@@ -24,7 +24,7 @@ from photic.pipelines.acs.valve import ValveHistory
 from photic.pipelines.base import State
 
 PRODUCTS = ("spectra", "bins", "filtered", "particulate", "profiles", "pigments", "provisional")
-_STUCK_ADVICE = "A filtered period looked like total water, and was not used. Check the valve and the filter."
+_STUCK_ADVICE = "A filtered period is missing, or looked like total water. Check the valve and the filter."
 
 
 class Chain:
@@ -123,10 +123,7 @@ class Chain:
 
     def _subtracted(self, outcome: Outcome) -> list[Table]:
         tables = self._publish("filtered", join(outcome.filtered))
-        stuck = [period for period in outcome.filtered if flags.has(period["flags"], "valve_stuck")[0]]
-        tables += [
-            notice(period["time"][0], "valve_stuck", _STUCK_ADVICE, source="valve") for period in stuck
-        ]
+        tables += [notice(ns, "valve_stuck", _STUCK_ADVICE, source="valve") for ns in outcome.stuck_ns]
         provisional = outcome.provisional if "provisional" in self._wanted else []
         for parts in (outcome.final, provisional):
             if rows := join(parts):
@@ -138,9 +135,8 @@ class Chain:
 
     def take_blank(self, spectra: Rows, limits: BlankLimits, now_ns: int) -> list[Table]:
         """Judge the meter's rows of pure water. An accepted blank applies from here on."""
-        tables = self.push(
-            {}
-        )  # What came before must not be corrected with it, nor share a bin with what is.
+        # What came before must not be corrected with it, nor share a bin with what is.
+        tables = self.push({})
         tables += self._publish_open_bin()
         before = self.corrector.blank_term(now_ns)
         tables.append(self.corrector.blanks.judge(spectra, limits, now_ns))
@@ -194,4 +190,5 @@ def _provenance(settings: Processing, device: Device) -> dict[str, str]:
         "gap_method": settings.gap_method,
         "scattering_reference": f"{settings.reference_nm:g} nm, interpolated between channels",
         "lag_s": f"{settings.lag_s:g}",
+        **({"blanks_file": settings.blanks.name} if settings.blanks else {}),
     }

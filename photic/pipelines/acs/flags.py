@@ -34,6 +34,7 @@ GRADES = {
     "reference_held": SUSPECT,
     "no_reference": MISSING,
     "uncalibrated": FAIL,
+    "no_particles": FAIL,
 }
 NAMES = tuple(GRADES)
 _BITS = {name: 1 << position for position, name in enumerate(NAMES)}

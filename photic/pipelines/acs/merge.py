@@ -12,7 +12,7 @@ from photic.pipelines.base import State
 
 END_NS = np.iinfo(np.int64).max // 2
 """The time by which everything has happened."""
-_KEPT_NS = 660 * SECOND_NS  # More than the longest lag.
+KEPT_NS = 660 * SECOND_NS  # More than the longest lag.
 
 
 class Series:
@@ -84,7 +84,7 @@ class Merger:
         if rows or now_ns != END_NS:
             oldest_ns = rows["time"][min(count, size(rows) - 1)] if rows else now_ns
             for series in self.series.values():
-                series.forget_before(oldest_ns - _KEPT_NS)
+                series.forget_before(oldest_ns - KEPT_NS)
         return released
 
     def _merge(self, rows: Rows) -> Rows:

@@ -11,6 +11,9 @@ _VISIBLE_BELOW_NM = 700
 _WINDOW = 240
 _LEAST_STEP = 0.005  # In 1/m. A meter without a step would otherwise fail on its own noise.
 _LEAST_MEAN = 0.01
+_SUSPECT_SHARE, _FAIL_SHARE = 0.05, 0.1  # Of the visible channels.
+_SUSPECT_STEPS, _FAIL_STEPS = 3, 10  # Times the usual step.
+_UNSTEADY_SHARE = 0.25
 
 
 def check_range(rows: Rows, wavelengths_nm: np.ndarray, *, compare_tubes: bool = True) -> np.ndarray:
@@ -23,8 +26,8 @@ def check_range(rows: Rows, wavelengths_nm: np.ndarray, *, compare_tubes: bool =
     rows["flags"] = flags.mark(
         rows["flags"],
         not_finite=not_finite > 0,
-        out_of_range=failed > 0.1 * visible,
-        partly_out_of_range=(failed > 0.05 * visible) & (failed <= 0.1 * visible),
+        out_of_range=failed > _FAIL_SHARE * visible,
+        partly_out_of_range=(failed > _SUSPECT_SHARE * visible) & (failed <= _FAIL_SHARE * visible),
         a_above_c=compare_tubes and exceeds(rows["a"], rows["c"], visible) & has_particles,
     )
     return np.column_stack([a_means, c_means])
@@ -42,8 +45,8 @@ class History:
         step_ratio = self._step_ratios(np.abs(np.column_stack([rows["gap_a"], rows["gap_c"]])))
         rows["flags"] = flags.mark(
             rows["flags"],
-            gap_jump=step_ratio >= 10,
-            gap_shift=(step_ratio >= 3) & (step_ratio < 10),
+            gap_jump=step_ratio >= _FAIL_STEPS,
+            gap_shift=(step_ratio >= _SUSPECT_STEPS) & (step_ratio < _FAIL_STEPS),
             unsteady=self._is_unsteady(
                 np.where((rows["flags"] & flags.UNUSABLE == 0)[:, None], means, np.nan)
             ),
@@ -73,7 +76,7 @@ class History:
         np.cumsum(np.vstack([is_known, known, known * known]), axis=1, out=sums[:, _WINDOW + 1 :])
         windows = sums[:, _WINDOW + 1 + held :] - sums[:, held : len(series)]
         mean, mean_square = (windows[1:] / np.maximum(windows[0], 1)).reshape(2, 2, -1)
-        return np.logical_or(*(mean_square - mean * mean >= 0.25 * np.maximum(mean, _LEAST_MEAN)))
+        return np.logical_or(*(mean_square - mean * mean >= _UNSTEADY_SHARE * np.maximum(mean, _LEAST_MEAN)))
 
     def state(self) -> State:
         return {"means": self._means, "steps": self._steps, "usual_step": self._usual_step}

@@ -20,6 +20,7 @@ METER = "meter"
 DOWN, UP = 0, 1
 POC_PER_CP660 = 380  # mg/m3 per 1/m.
 
+_PARTS = {"": " less pure water's", "p": " by particles", "g": " by filtered water, less pure water's"}
 _CASE_FLAGS = ("no_salinity", "blank_subtracted", "flat_scattering")
 
 FLAGS = Column("flags", "u4", flags=flags.NAMES)
@@ -132,9 +133,7 @@ class Streams:
     def _schema(
         self, name: str, head: tuple[Column, ...], part: str, has_residual: bool, attrs: Mapping[str, str]
     ) -> Schema:
-        what = {"": " less pure water's", "p": " by particles", "g": " by filtered water, less pure water's"}[
-            part
-        ]
+        what = _PARTS[part]
         a, c = f"a{part}", f"c{part}"
         spectra = {a: f"absorption{what}", c: f"attenuation{what}"}
         if part != "g":
@@ -164,7 +163,7 @@ class Streams:
     def _correction_labels(self, part: str, has_residual: bool) -> list[str]:
         """One for each combination of `_CASE_FLAGS`."""
         settings, labels = self._settings, []
-        for index in range(8):
+        for index in range(1 << len(_CASE_FLAGS)):
             no_salinity, has_blank, fell_back = index & 1, index & 2, index & 4
             method = settings.scattering
             if fell_back:
@@ -205,7 +204,9 @@ class Streams:
 
     def pigment_tables(self, name: str, rows: Rows, *, is_provisional: bool = False) -> list[Table]:
         """From the rows of the stream `name`."""
-        tables = self._pigment_stage(name).process(rows["a"], {**rows, "qc": flags.grade(rows["flags"])})
+        # Filtered water is not a sea without algae, and must not clear an alert.
+        absorption = np.where(flags.has(rows["flags"], "no_particles")[:, None], np.nan, rows["a"])
+        tables = self._pigment_stage(name).process(absorption, {**rows, "qc": flags.grade(rows["flags"])})
         return [Table(self._as_published(table.schema, is_provisional), table.arrays) for table in tables]
 
     def _pigment_stage(self, name: str) -> PigmentStage:

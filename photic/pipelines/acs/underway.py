@@ -4,18 +4,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from photic.pipelines.acs import flags
+from photic.pipelines.acs import dips, flags
 from photic.pipelines.acs.rows import SECOND_NS, Rows, join, reduce_runs, run_edges, size, take
 from photic.pipelines.acs.settings import Processing
 from photic.pipelines.base import State
 
 _SCATTERING_NM = (500, 650)
 _LEAST_CONTRAST = 0.005  # In 1/m: the clearest sea scatters several times as much.
-_LEAST_RISE = 0.01
-_FOULING = 0.03
-_FLAT_BINS = (3, 45)
-_FALL_BINS = 5
+_FOULING = 0.03  # In 1/m: the most that filtered water's scattering may grow from one period to the next.
+_RECENT_BINS = 5
+_LATE_CYCLES = 1.5
 _FILTERED, _STUCK = flags.bits("filtered"), flags.bits("valve_stuck")
+_SETTLING = flags.bits("settling")
 _INHERITED = flags.bits("no_ctd", "meter_temperature", "no_salinity", "outside_temperature_bins")
 
 
@@ -51,6 +51,8 @@ class Outcome:
     provisional: list[Rows] = field(default_factory=list)
     final: list[Rows] = field(default_factory=list)
     filtered: list[Rows] = field(default_factory=list)
+    stuck_ns: list[int] = field(default_factory=list)
+    """When a filtered period looked like total water, or was overdue."""
 
 
 class Particles:
@@ -102,7 +104,7 @@ class Particles:
     def _floor(self, now_ns: int) -> float | None:
         """What filtered water scattered lately, which is the meter's drift."""
         is_recent = self._reference and now_ns - self._reference["time"][0] <= self._wait_ns
-        return float(self._reference["scattering"][0]) if is_recent else None
+        return _level(self._reference) if is_recent else None
 
     def _follow(self, one: Rows, outcome: Outcome) -> bool:
         """With bins that are known to be filtered or total."""
@@ -114,10 +116,10 @@ class Particles:
                 self._close_period(None, outcome)  # The total water in between is missing.
             self._period.append(one)
             return False
-        scattering = float(one["scattering"][0])
+        scattering = _level(one)
         if self._period:
             self._close_period(scattering, outcome)
-        self._recent = [*self._recent[-4:], scattering]
+        self._recent = [*self._recent[1 - _RECENT_BINS :], scattering]
         self._waiting.append(one)
         return True
 
@@ -127,15 +129,15 @@ class Particles:
         totals += [] if total_after is None else [total_after]
         self._period, self._recent = [], []
         if self._is_stuck(reference, min(totals, default=None)):
-            for rows in (reference, *self._waiting):
-                rows["flags"] = rows["flags"] | _STUCK
-            outcome.filtered.append(reference)
+            self._waiting = _marked(self._waiting, _STUCK)
+            outcome.filtered += _marked([reference], _STUCK)
+            outcome.stuck_ns.append(int(reference["time"][0]))
         else:
             self._accept(reference, outcome)
 
     def _is_stuck(self, reference: Rows, total: float | None) -> bool:
         """A working filter removes most of what scatters beyond the meter's own drift."""
-        scattering, floor = float(reference["scattering"][0]), self._floor(reference["time"][0])
+        scattering, floor = _level(reference), self._floor(reference["time"][0])
         if total is None:
             return scattering > (self._settings.filtered_scattering if floor is None else floor + _FOULING)
         if floor is None and scattering > max(self._settings.filtered_scattering, total / 2):
@@ -149,50 +151,42 @@ class Particles:
 
     def _detect(self, one: Rows, outcome: Outcome) -> bool:
         """With bins of unknown water. A filtered period is known only once scattering is back."""
-        self._waiting.append(one)
         floor = self._floor(one["time"][0])
-        if found := self._find_dip(floor):
-            fall, start, stop = found
-            period, self._waiting = self._waiting[start:stop], self._waiting[:fall]
-            reference = _reduce_period(period)
-            reference["flags"] |= _FILTERED
+        self._mark_doubts(one, floor, outcome)
+        self._waiting.append(one)
+        if dip := self._find_dip(floor):
+            reference = _reduce_period(self._waiting[dip.flat])
+            reference["flags"] = reference["flags"] & ~(_STUCK | _SETTLING) | _FILTERED
+            del self._waiting[dip.fall :]
             self._accept(reference, outcome)
             return False
-        return floor is None or bool(one["scattering"][0] - floor > _LEAST_RISE)
+        return floor is None or _level(one) - floor > dips.LEAST_RISE
 
-    def _find_dip(self, last_floor: float | None) -> tuple[int, int, int] | None:
-        """Where scattering fell abruptly, and the bounds of the low, flat stretch that just ended."""
-        bins, stop = self._waiting, len(self._waiting) - 2
-        if stop < _FLAT_BINS[0] or bins[-1]["scattering"][0] - bins[stop - 1]["scattering"][0] < _LEAST_RISE:
-            return None
-        level = [float(one["scattering"][0]) for one in bins]
-        floor = sorted(level[stop - 3 : stop])[1]
-        tolerance = max(0.002, 0.04 * (level[-1] - floor))
-        highest = max(self._settings.filtered_scattering, level[-1] / 4)
-        if (
-            floor > (highest if last_floor is None else last_floor + _FOULING)
-            or level[stop] - floor <= tolerance
-        ):
-            return None
+    def _mark_doubts(self, one: Rows, floor: float | None, outcome: Outcome) -> None:
+        """For bins that no dip will claim: around a filtered period that is cut short, or without one."""
+        settings, waiting = self._settings, self._waiting
+        if floor is not None and waiting:
+            was_low, is_low = (_level(rows) - floor < _LEAST_CONTRAST for rows in (waiting[-1], one))
+            if is_low and not was_low:
+                first = max(len(waiting) - round(settings.settle_filtered_s / settings.bin_s), 0)
+                waiting[first:] = _marked(waiting[first:], _SETTLING)
+            elif was_low and not is_low:
+                one["flags"] = one["flags"] | _SETTLING
+        if len(waiting) * settings.bin_s > overdue_s(settings):
+            if not waiting[-1]["flags"][0] & _STUCK:
+                waiting[:] = _marked(waiting, _STUCK)
+                outcome.stuck_ns.append(int(one["time"][0]))
+            one["flags"] = one["flags"] | _STUCK
 
-        def follows_on(index: int) -> bool:
-            return index > 0 and bins[index]["time"][0] - bins[index - 1]["time"][0] <= 120 * SECOND_NS
-
-        start = stop
-        while follows_on(start) and abs(level[start - 1] - floor) <= tolerance:
-            start -= 1
-        fall = start
-        while start - fall < _FALL_BINS and follows_on(fall) and level[fall - 1] > level[fall]:
-            fall -= 1
-            if fall < start - 1 and level[fall] - level[fall + 1] < tolerance:
-                fall += 1
-                break
-        # Data may begin in a filtered period. After a later break, such as a blank, it may be pure water.
-        is_first = last_floor is None and not follows_on(start)
-        fell = is_first or level[fall] - floor > max(_LEAST_RISE, 5 * tolerance)
-        if not (fell and _FLAT_BINS[0] <= stop - start <= _FLAT_BINS[1]):
+    def _find_dip(self, last_floor: float | None) -> dips.Dip | None:
+        bins = self._waiting
+        if not dips.has_risen([_level(one) for one in bins[-dips.FEWEST_BINS :]]):
             return None
-        return fall, start + (stop - start > _FLAT_BINS[0]), stop
+        levels, times_ns = [_level(one) for one in bins], [int(one["time"][0]) for one in bins]
+        if last_floor is None:
+            highest = max(self._settings.filtered_scattering, levels[-1] / 4)
+            return dips.find_dip(levels, times_ns, highest, may_start_low=True)
+        return dips.find_dip(levels, times_ns, last_floor + _FOULING, may_start_low=False)
 
     def _subtract(self, totals: list[Rows], before: Rows, after: Rows | None, into: list[Rows]) -> None:
         """Interpolate between the references that are near enough. `after` is None for provisional rows."""
@@ -210,11 +204,13 @@ class Particles:
                 (1 - share) * sides[0][key] + share * sides[1][key] for key in (name, f"{name}_sd")
             )
             bins[name], bins[f"{name}_sd"] = bins[name] - value, np.hypot(bins[f"{name}_sd"], spread)
+        floor = (1 - share[:, 0]) * sides[0]["scattering"] + share[:, 0] * sides[1]["scattering"]
         inherited = (sides[0]["flags"] * has_before | sides[1]["flags"] * has_after) & _INHERITED
         bins["flags"] = flags.mark(
             bins["flags"] & ~flags.bits("flat_scattering") | inherited,
             reference_held=after is not None and ~has_both & ~has_none,
             no_reference=has_none,
+            no_particles=bins["scattering"] - floor < _LEAST_CONTRAST,
         )
         into.append(bins | {"a": bins["uncorrected_a"], "a_sd": bins["uncorrected_a_sd"]})
 
@@ -237,6 +233,20 @@ class Particles:
             for rows in (state["waiting"], state["period"])
         )
         self._reference, self._recent = dict(state["reference"]), state["recent"].tolist()
+
+
+def overdue_s(settings: Processing) -> float:
+    """After how long without a filtered period one has been missed."""
+    return _LATE_CYCLES * settings.cycle_s
+
+
+def _level(one: Rows) -> float:
+    return float(one["scattering"][0])
+
+
+def _marked(bins: list[Rows], bits: np.uint32) -> list[Rows]:
+    """Copies, since the bins may still be due as provisional rows."""
+    return [one | {"flags": one["flags"] | bits} for one in bins]
 
 
 def _no_reference(like: Rows) -> Rows:

@@ -89,6 +89,17 @@ def test_sn206_from_wetview(real_data):
         acs.read(recording)
 
 
+def test_a_wap_extract_has_five_trailing_columns_and_no_time(real_data, tmp_path):
+    wetview, device = real_data / "acs/sn206/3305-00113-00167-B.dat", real_data / "acs/sn206/acs206.dev"
+    lines = wetview.read_text().splitlines()
+    rows = ["\t".join(line.split("\t")[: 1 + 2 * 86 + 5]) for line in lines[100:]]
+    (extract := tmp_path / "archive_21_ACS.001").write_text("\n".join(["WAP", *lines[1:100], *rows]))
+    ours, theirs = measured(extract, device), measured(wetview, device)
+    for name in ("a", "c", "elapsed_ms", "t_internal", "t_external"):
+        np.testing.assert_array_equal(ours[name], theirs[name])
+    assert np.isnat(ours.to_xarray()["time"]).all()
+
+
 START_S = 1_700_000_000
 METER = Meter(Casting())
 PACKETS = [row.tobytes() for row in METER.packets(np.arange(20) / 4)]
@@ -161,6 +172,7 @@ WRITERS = {
     "inlinino": lambda _: b"".join(p[:-3] + stamp(n) + b"\0" for n, p in enumerate(PACKETS)),
     "inlinino with checksums": lambda _: b"".join(p + stamp(n) for n, p in enumerate(PACKETS)),
     "inlinino csv": inlinino_csv,
+    "older inlinino csv": lambda table: inlinino_csv(table).replace(b"acs_timestamp", b"timestamp"),
     "compass": compass_dat,
     "cspp": cspp,
     "mpk": mpk,

@@ -64,6 +64,7 @@ def test_live_equals_a_restarted_pipeline_and_equals_files(tmp_path):
         table = acs.read(
             recording, product=product, ctd_fields=ship.CTD_FIELDS, timezone="UTC", **files, **settings
         )
+        assert table.arrays.pop("simulated").all()
         for name, values in table.arrays.items():
             np.testing.assert_array_equal(values, live.rows(stream)[name], err_msg=name)
 

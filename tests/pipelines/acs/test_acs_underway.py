@@ -85,6 +85,31 @@ def test_a_stuck_valve_is_flagged_and_not_subtracted(stuck_hour, richness):
     assert np.median(np.abs(errors(meter, final)[0])) < 0.001
 
 
+def test_a_period_that_does_not_come_is_flagged_when_periods_are_detected():
+    streams = run(Meter(Underway(stuck_hours=[2])), HOURS[::2], switching="detect")
+    assert streams["events"]["event"].tolist() == ["valve_stuck"]
+    assert streams["filtered"]["stuck"].tolist() == [0, 0, 0]
+    final = streams["particulate"]
+    assert final.flagged("valve_stuck").tolist() == np.isin(seconds_of(final) // 3600, (1, 2)).tolist()
+
+
+@pytest.mark.parametrize("switching", ["schedule", "detect"])
+def test_a_valve_stuck_on_the_filter_is_not_a_sea_without_algae(switching):
+    def stuck_from_the_third_hour(seconds):
+        water = Underway()(seconds)
+        return replace(water, unfiltered=water.unfiltered * np.exp(-np.maximum(seconds - 7200, 0) / 20))
+
+    streams = run(Meter(stuck_from_the_third_hour), HOURS[:8000:2], switching=switching)
+    for suffix in ("", "_provisional"):
+        particulate, pigments = streams[f"particulate{suffix}"], streams[f"pigments{suffix}"]
+        assert (particulate["qc"][seconds_of(particulate) >= 7380] == 4).all()
+        assert np.isnan(pigments["tchla"][seconds_of(pigments) >= 7380]).all()
+        assert not particulate.flagged("no_particles")[seconds_of(particulate) < 7200].any()
+    final = streams["particulate"]
+    is_left_out = final.flagged("no_particles") | final.flagged("settling")
+    assert is_left_out.sum() > 25 and is_left_out[seconds_of(final) >= 7200].all()
+
+
 @pytest.mark.parametrize("switching", ["schedule", "detect"])
 def test_rows_do_not_depend_on_the_blocks(switching):
     meter, seconds = Meter(Underway()), HOURS[:7000:2]
