@@ -1,6 +1,6 @@
-"""Speed of the ASD commands. Run: python benchmarks/asd.py [FOLDER OF REAL MEASUREMENTS]
+"""Speed of the ASD commands. Set PHOTIC_REAL_DATA to the folder of real measurements.
 
-The peers are SpecDAL 0.2.1 (pip install specdal) and pandas.
+The peers are SpecDAL 0.2.1 (pip install specdal), pandas and scikit-learn.
 """
 
 import os
@@ -8,7 +8,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from pathlib import Path
 
@@ -16,11 +15,18 @@ import numpy as np
 from timing import compare
 
 from photic import asd
+from photic.calibration.asd.bands import wetland_bands
+from photic.formats.asd.library import read_library
 
-DEFAULT_DATA = os.environ.get("PHOTIC_REAL_DATA", Path(__file__).parents[2] / "shared" / "data")
-DATA = Path(sys.argv[1] if len(sys.argv) > 1 else DEFAULT_DATA) / "asd"
-PARTHENIUM = DATA / "vegetation" / "parthenium_weed_data.csv"
+DATA = Path(os.environ.get("PHOTIC_REAL_DATA", Path(__file__).parents[2] / "shared" / "data")) / "asd"
 FILES = 10_000
+SPECDAL_TO_HDF5 = """
+import pathlib, sys, h5py, specdal
+paths = sorted(pathlib.Path(sys.argv[1]).iterdir())
+spectra = [specdal.Spectrum(name=path.name, filepath=str(path)) for path in paths]
+with h5py.File(sys.argv[2], "w") as file:
+    file["reflectance"] = [spectrum.measurement.to_numpy() for spectrum in spectra]
+"""
 
 
 def copy_campaign(folder):
@@ -83,42 +89,56 @@ def against_pandas():
     )
 
 
-def time_command(job, *words):
-    times_s = []
-    for _ in range(3):
-        start_s = time.perf_counter()
-        subprocess.run(
-            [sys.executable, "-m", "photic", "asd", *map(str, words)], check=True, capture_output=True
-        )
-        times_s.append(time.perf_counter() - start_s)
-    print(f"| {job} | {min(times_s):.2f} s (slowest of 3: {max(times_s):.2f} s) |", flush=True)
+def command_against_specdal(job, folder, output, repeats):
+    def python(*words):
+        return lambda: subprocess.run([sys.executable, *words], check=True, capture_output=True)
+
+    ours = python("-m", "photic", "asd", "process", folder, "-o", output)
+    theirs = python("-c", SPECDAL_TO_HDF5, folder, output.with_stem("peer"))
+    compare(job, ours, "a SpecDAL script", theirs, len(list(folder.iterdir())), "files", repeats)
+
+
+def against_scikit_learn(size=3000):
+    """Both choose 8 of 48 bands by PCA within each of 50 folds, and score a discriminant on them."""
+    from sklearn.decomposition import PCA
+    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+    from sklearn.model_selection import RepeatedStratifiedKFold
+
+    real = read_library(DATA / "vegetation" / "parthenium_weed_data.csv", "reflectance")
+    generator = np.random.default_rng(0)
+    drawn = real.take(generator.integers(len(real.names), size=size))
+    spectra = drawn.spectra / 100 + generator.normal(0, 1e-3, drawn.spectra.shape)
+    library = asd.Library("drawn", drawn.names, drawn.wavelengths_nm, spectra, drawn.labels)
+    species = library.labels["species"]
+
+    def theirs():
+        features = spectra @ wetland_bands(48).matrix(library.wavelengths_nm)
+        for kept, held in RepeatedStratifiedKFold(random_state=0).split(features, species):
+            order = np.argsort(PCA(6).fit(features[kept]).components_ / features[kept].std(axis=0))
+            bands = np.argsort(np.bincount(order[:, np.r_[:5, -5:0]].ravel(), minlength=48))[-8:]
+            model = LinearDiscriminantAnalysis(priors=[0.25] * 4).fit(features[kept][:, bands], species[kept])
+            model.predict(features[held][:, bands])
+
+    def ours():
+        asd.train(library, method="covariance")
+
+    compare("Choose bands, score and train", ours, "scikit-learn", theirs, size, "spectra", 3)
 
 
 def main():
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, "campaign")
-        folder.mkdir()
-        paths, output = copy_campaign(folder), Path(scratch, "out")
+        many, few, output = Path(scratch, "campaign"), Path(scratch, "patch"), Path(scratch, "out.h5")
+        for folder in (many, few):
+            folder.mkdir()
+        paths = copy_campaign(many)
+        for path in paths[:30]:
+            shutil.copy(path, few)
         against_specdal(paths[:1000])
-        against_pandas()
-        print()
-        time_command("`process`, 10,000 files to HDF5", "process", folder, "-o", f"{output}.h5")
-        time_command(
-            "`process`, 10,000 files to 48 bands, CSV",
-            "process",
-            folder,
-            "--bands",
-            48,
-            "-o",
-            f"{output}.csv",
-        )
-        time_command("`process`, one file to CSV", "process", paths[0], "-o", f"{output}.csv")
-        time_command(
-            "`rrs`, four stations", "rrs", DATA / "water/triplets", "--panel", 0.1, "-o", f"{output}.csv"
-        )
-        time_command("`bands`, 149 spectra, three resamplings scored", "bands", PARTHENIUM)
-        time_command("`train`, 149 spectra", "train", PARTHENIUM, "-o", f"{output}.h5")
+        command_against_specdal("`asd process`, 10,000 files to HDF5", many, output, 1)
+        command_against_specdal("`asd process`, 30 files to HDF5", few, output, 2)
+    against_pandas()
+    against_scikit_learn()
 
 
 if __name__ == "__main__":

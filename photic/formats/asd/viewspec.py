@@ -46,7 +46,9 @@ def parse_export(data: bytes, name: str) -> list[Spectrum]:
     text = _decode(data)
     columns = _COLUMN_NAMES.search(text) or _COLUMN_NAMES.search(text := _with_wavelengths(text))
     if columns is None:
-        raise PhoticError(f"{name} has no 'Wavelength' column. Export it again with the x-axis printed.")
+        raise PhoticError(
+            f"{name} needs a first column 'Wavelength', with numbers under it. Export it with the x-axis."
+        )
     names, numbers = _parse_columns(text, columns, name)
     if not names or not 1 < len(numbers) <= MAX_CHANNELS:
         raise PhoticError(f"{name} holds no spectrum of 2 to {MAX_CHANNELS} channels. Export it again.")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from photic.calibration.asd.bands import MAX_BANDS, WETLAND_RANGE_NM
 from photic.dsp.resample import apply_matrix
@@ -150,7 +151,8 @@ def study_bands(
     for done, (name, grid_nm, features) in enumerate(resampled):
         progress(done, len(resampled))
         picks = derivative_picks(features, grid_nm)
-        found = {key: histograms(features[rows], picks[rows]) for key, rows in groups.items()}
+        with threadpool_limits(1):  # On matrices this small, BLAS's threads only wait for each other.
+            found = {key: histograms(features[rows], picks[rows]) for key, rows in groups.items()}
         study.resamplings.append(resampling := Resampling(name, grid_nm, found))
         study.agreements += _agreements(resampling)
         study.selections += _selections(resampling, features, picks, scored, count, repeats)

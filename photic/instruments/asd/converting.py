@@ -1,13 +1,11 @@
 """Read many files, and turn them into one quantity on one grid."""
 
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from photic.calibration.asd.bands import BandSet
 from photic.calibration.asd.panel import MAX_WHITE_AGE_S, Panel
@@ -22,8 +20,10 @@ from photic.instruments.asd.separate_whites import SeparateWhites
 from photic.pipelines.asd.reading import file_flags, has_old_white
 from photic.pipelines.asd.streams import flag_bits
 from photic.progress import Progress
+from photic.threads import map_on_cores
 
 _FILES_PER_BATCH = 128
+_MOST_THREADS = 4  # Reading a header holds the interpreter, so more gain nothing.
 _VNIR_ONLY_NM = 1100
 _NOTHING = np.empty(0)
 
@@ -65,11 +65,11 @@ def convert_files(
     """In the order given. A file that fails adds its message to `failures`."""
     batches = [paths[start : start + _FILES_PER_BATCH] for start in range(0, len(paths), _FILES_PER_BATCH)]
     parts: list[Converted] = []
-    with threadpool_limits(1), ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
-        for done, (converted, failed) in enumerate(pool.map(lambda b: _convert_batch(b, recipe), batches), 1):
-            parts += converted
-            failures += failed
-            progress(done, len(batches))
+    for converted, failed in map_on_cores(
+        partial(_convert_batch, recipe=recipe), batches, progress, _MOST_THREADS
+    ):
+        parts += converted
+        failures += failed
     return _join(parts) if parts else None
 
 

@@ -1,7 +1,7 @@
 """The ASD spectroradiometer at a station."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -88,5 +88,5 @@ class Asd(Instrument[AsdSettings]):
         return usual, usual
 
     @classmethod
-    def export_writers(cls, metadata: Path | None) -> Mapping[str, Writer]:
+    def export_writers(cls, metadata: Path | None, assets: Sequence[Path] = ()) -> Mapping[str, Writer]:
         return seabass_writers(metadata, logging.getLogger(__name__).warning)

@@ -1,13 +1,10 @@
 """A labelled library of reflectance, made ready for band selection and classification."""
 
-import os
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from photic.calibration.asd.bands import BandSet, parse_bands
 from photic.errors import PhoticError, UsageError
@@ -18,6 +15,7 @@ from photic.instruments.asd.process import process
 from photic.models.band_selection import held_out_predictions, patch_folds
 from photic.models.class_scores import ClassScores, score_classes
 from photic.pipelines.asd.streams import flag_bits
+from photic.threads import map_on_cores
 
 FOLDS = 5
 _MOST_FRACTION, _MOST_PERCENT = 1.5, 150
@@ -178,9 +176,10 @@ def score_methods(
     def predict(fold_of_row: np.ndarray) -> dict[str, np.ndarray]:
         return held_out_predictions(features, derivative, classes.codes, fold_of_row, count, methods, fixed)
 
-    threads = 1 if features.size < _THREADED_SIZE else os.cpu_count()
-    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
-        predictions = list(pool.map(predict, patch_folds(classes.codes, classes.patches, FOLDS, repeats)))
+    folds = list(patch_folds(classes.codes, classes.patches, FOLDS, repeats))
+    predictions = list(
+        map_on_cores(predict, folds, most_threads=1 if features.size < _THREADED_SIZE else None)
+    )
     return {
         name: [score_classes(classes.codes, predicted[name], classes.names) for predicted in predictions]
         for name in predictions[0]
