@@ -14,6 +14,7 @@ _SPACED_THOUSANDS = r"^[+-]?\d{1,3}([ '’\u00a0\u202f]\d{3})+([.,]\d+)?$"
 _DAY_AND_MONTH = r"^(\d{1,2})([./-])(\d{1,2})[./-]\d{2,4}\b"
 _ZONED = r"(?i)\d:\d\d(:\d\d)?([.,]\d+)?\s*([ap]m)?\s*(z|utc|gmt|[+-]\d\d(:?\d\d)?)(\s+\d{4})?$"
 _NAMED_ZONE = r"\d:\d\d[\d:.]*\s*([AP]M\s+)?[A-Z]{3,5}\b"
+_PLAIN_TIMES = (("%Y-%m-%dT%H:%M:%S%.fZ", True), ("%Y-%m-%dT%H:%M:%S%.f", False), ("%Y-%m-%d", False))
 UNSETTLED = "?"
 """In place of a decimal mark: either mark could be grouping thousands."""
 
@@ -113,6 +114,14 @@ def _is_day_first(cells: pl.Series) -> bool:
 
 def parse_times(cells: pl.Series, timezone: str | None) -> tuple[np.ndarray, bool]:
     """Nanoseconds since 1970 (`NO_TIME` where missing), and whether they are UTC."""
+    for pattern, is_utc in _PLAIN_TIMES:  # Photic's own, and most loggers': these need no pandas.
+        plain = cells.str.to_datetime(pattern, time_unit="us", strict=False)
+        if (is_utc or not timezone) and plain.dt.year().is_between(1800, 2200).fill_null(False).all():
+            return plain.dt.epoch("ns").to_numpy(writable=True), is_utc
+    return _parse_spelt_times(cells, timezone)
+
+
+def _parse_spelt_times(cells: pl.Series, timezone: str | None) -> tuple[np.ndarray, bool]:
     import pandas as pd
 
     # dateutil would read GMT+2 as POSIX does, with the opposite sign.

@@ -69,6 +69,9 @@ class Store:
             write_atomically(copy, content)
         return copy.relative_to(self.folder).as_posix()
 
+    def assets(self) -> list[Path]:
+        return sorted(self.folder.glob("assets/*/[!.]*"))
+
     def journal_path(self, first: Record) -> Path:
         return self.journal / f"{first.seq:014d}_run{first.run}_{utc_stamp(first.utc_ns)}.journal"
 

@@ -116,7 +116,8 @@ def _find_separator(lines: list[str]) -> str:
 
 def _find_expected(rows: list[list[str]], expect: Sequence[str]) -> int | None:
     wanted = {name_key(name) for name in expect}
-    hits = [len(wanted.intersection(map(name_key, row))) for row in rows] if wanted else [0]
+    words = ([cell for cell in row if not cell[-1:].isdigit() or cell[0].isalpha()] for row in rows)
+    hits = [len(wanted.intersection(map(name_key, row))) for row in words] if wanted else [0]
     return hits.index(max(hits)) if max(hits) else None
 
 

@@ -128,4 +128,10 @@ class TextTable:
         wavelengths_nm = np.array([nm for nm, _ in bands])
         if len(repeated := np.flatnonzero(np.diff(wavelengths_nm) == 0)):
             raise PhoticError(f"{self.source} has two columns for {bands[repeated[0]][1]}. Remove one.")
+        positions = [self._position(name) for _, name in bands]
+        for position in range(min(positions, default=0), max(positions, default=0)):
+            if not self._all_names[position] and self._body.is_mostly_numeric(position):
+                raise PhoticError(
+                    f"{self.source}: column {position + 1}, among the bands, has no name. Name it."
+                )
         return wavelengths_nm, self.matrix([name for _, name in bands])

@@ -1,7 +1,7 @@
 """What the daemon needs from a kind of instrument, and what it offers in return."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -130,6 +130,9 @@ class Instrument(ABC, Generic[S]):
         """Raise `PhoticError` if these settings can give the column no value, as without a model."""
 
     @classmethod
-    def export_writers(cls, metadata: Path | None) -> Mapping[str, Writer]:
-        """Further formats for `photic export`, by extension. `metadata` is its `--metadata` file."""
+    def export_writers(cls, metadata: Path | None, assets: Sequence[Path] = ()) -> Mapping[str, Writer]:
+        """Further formats for `photic export`, by extension.
+
+        `metadata` is its `--metadata` file, and `assets` the calibrations and models that the data used.
+        """
         return {}

@@ -52,10 +52,10 @@ def export(
     is_general = Path(output).suffix.lower() in (".csv", ".h5")
     metadata_path = Path(metadata) if metadata else None
     writers = {} if is_general else _own_writers(store, metadata_path)
-    inputs = [*(segment.path for segment in store.segments()), *store.folder.glob("assets/*/*")]
+    inputs = [*(segment.path for segment in store.segments()), *store.assets()]
     return write_tables(tables(), output, inputs=[*inputs, *filter(None, [metadata_path])], writers=writers)
 
 
 def _own_writers(store: Store, metadata: Path | None) -> dict[str, Writer]:
     settings = last_checkpoint(store.segments()).settings or next(store.records()).payload
-    return dict(load_kind(msgspec.json.decode(settings)["kind"]).export_writers(metadata))
+    return dict(load_kind(msgspec.json.decode(settings)["kind"]).export_writers(metadata, store.assets()))

@@ -60,6 +60,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, form):
         ("x;y\n1.250;12.345\n", lambda t: t.numbers("x"), "a decimal or thousands"),
         ("id,chl\nS1,1,5\nS2,2,5\n", lambda t: t, "line 2: more cells"),
         ("x,d\n1,2024-01-02 10:00 CST\n", lambda t: t.times("d"), "abbreviates its time zone"),
+        ("a_400,,a_402\n1,2,3\n", lambda t: t.spectra("a"), "column 2, among the bands, has no name"),
         ("\n\n", lambda t: t, "holds no table"),
     ],
 )
