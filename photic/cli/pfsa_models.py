@@ -94,9 +94,8 @@ def classify(
 
     with progress_bar("Classifying") as progress:
         found = classifying.classify(source, model, output, simulated=simulated, progress=progress)
-    shares = found.model.shares(found.counts)
     rows = [
-        (label, f"{found.counts[code]:,}", _interval(shares, code))
+        (label, f"{found.counts[code]:,}", _interval(found.shares, code))
         for code, label in enumerate(found.model.labels)
     ]
     print_table((f"{_mark(found.simulated)}Class", "Particles", "Corrected share, % (90 % interval)"), rows)

@@ -10,14 +10,30 @@ from photic.errors import PhoticError
 from photic.formats.bundle import check_conditions
 from photic.formats.fcs import write_fcs
 from photic.formats.output import write_tables
-from photic.formats.table import Column, Table, conform
+from photic.formats.table import Column, Schema, Table, conform
 from photic.formats.table_layout import name_key
 from photic.instruments.pfsa.particle_files import Particles, Source, locate, read_table_file
 from photic.models.class_scores import ClassScores, score_classes
 from photic.models.particles.classifier import Classifier, load_classifier
+from photic.models.particles.shares import Shares
 from photic.progress import Progress, no_progress
 
 _RESULTS = ("label", "probability", "model")
+
+
+@dataclass
+class LabelCounts:
+    by_label: np.ndarray
+    overlapped: float = 0.0
+    """About how many of the pulses hid another particle."""
+
+    def add(self, particles: Particles, codes: np.ndarray) -> None:
+        self.by_label += np.bincount(codes, minlength=len(self.by_label))
+        self.overlapped += len(codes) * particles.busy_share()
+
+    @property
+    def busy_share(self) -> float:
+        return self.overlapped / max(self.by_label.sum(), 1)
 
 
 @dataclass
@@ -56,6 +72,7 @@ class Classified:
     model: Classifier
     counts: np.ndarray
     """How many particles were given each of the model's labels."""
+    shares: Shares
     scores: ClassScores | None
     """Against the true labels, if the particles had any that the model knows."""
     simulated: bool
@@ -77,12 +94,14 @@ def classify(
     """
     classifier = load_classifier(model)
     labeller = Labeller(classifier, simulated)
+    counts = LabelCounts(np.zeros(len(classifier.labels), int))
     # One more row, for the particles whose true class is not known.
     confusion = np.zeros((len(classifier.labels),) * 2, int)
 
     def labelled() -> Iterator[Table]:
         for particles, table in _read(source, classifier, progress):
             codes, probability = labeller.label(particles)
+            counts.add(particles, codes)
             confusion[:] += score_classes(
                 _true_codes(particles, classifier), codes, classifier.labels
             ).confusion
@@ -92,7 +111,8 @@ def classify(
     scores = (
         ClassScores(classifier.classes, classifier.labels, confusion[:-1]) if confusion[:-1].any() else None
     )
-    return Classified(classifier, confusion.sum(axis=0), scores, labeller.simulated, labeller.notes)
+    shares = classifier.shares(counts.by_label, counts.busy_share)
+    return Classified(classifier, counts.by_label, shares, scores, labeller.simulated, labeller.notes)
 
 
 def _read(source: Source, model: Classifier, progress: Progress) -> Iterator[tuple[Particles, Table]]:
@@ -116,10 +136,14 @@ def _read(source: Source, model: Classifier, progress: Progress) -> Iterator[tup
         else recording.particles(recording.samples, progress)
     )
     for particles in pieces:
-        try:
-            yield particles, conform(particles.table, schema)
-        except ValueError:  # A running station has begun a sample, or changed its model, since the start.
+        # A running station may have begun a sample or changed its model since the schema was read.
+        if not _fits(particles.table.schema, schema):
             return
+        yield particles, conform(particles.table, schema)
+
+
+def _fits(part: Schema, whole: Schema) -> bool:
+    return all(c.name in whole and set(c.labels) <= set(whole[c.name].labels) for c in part.columns)
 
 
 def _true_codes(particles: Particles, model: Classifier) -> np.ndarray:

@@ -112,14 +112,17 @@ def gather(
     labels = [spellings.setdefault(label.casefold(), label) for label, _ in read if label]
     class_of = classes.assign(list(spellings.values()))
     rows = [_complete_rows(particles, names, notes) for particles in samples]
+    blank = _pool([particles for label, particles in read if not label], names, notes)
     look_alikes: Counter[str] = Counter()
-    if len(blank := _pool([particles for label, particles in read if not label], names, notes)):
-        for position, label in enumerate(labels):
-            # Silt is meant to look like silt.
-            if classes.is_algal(class_of[label]) and len(rows[position]):
-                is_alike = find_look_alikes(rows[position], blank, names)
-                rows[position] = rows[position][~is_alike]
-                look_alikes[label] += int(is_alike.sum())
+    for position, label in enumerate(labels):
+        if (
+            len(blank) and len(rows[position]) and classes.is_algal(class_of[label])
+        ):  # Silt may look like silt.
+            is_alike = find_look_alikes(rows[position], blank, names)
+            if is_alike.all():
+                raise PhoticError(f"Every particle of {samples[position].source} looks like the blank's.")
+            rows[position] = rows[position][~is_alike]
+            look_alikes[label] += int(is_alike.sum())
     sizes = [len(part) for part in rows]
     examples = Examples(
         np.vstack(rows),
@@ -201,7 +204,10 @@ def _read_recording(
         )
     blanks = [s for s in Recording(folder).samples if s.kind == "blank"]
     blanks = [blank for blank in blanks if blank.number not in {sample.number for sample in chosen}]
-    for particles in _joined(recording.particles([*chosen, *blanks])):
+    found = _joined(recording.particles([*chosen, *blanks]))
+    seen = {particles.sample for particles in found}
+    notes += [f"Sample '{sample.name}' has no particles." for sample in chosen if sample not in seen]
+    for particles in found:
         yield None if particles.sample in blanks else label or particles.sample.label, particles
 
 

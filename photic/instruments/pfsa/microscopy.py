@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -66,15 +66,21 @@ def compare(
 ) -> list[Comparison]:
     algae = [label for label, is_one in zip(model.labels, is_algal, strict=True) if is_one]
     table = read_table(path, expect=(*_SAMPLE, *_CLASS, *algae))
-    is_long = table.find(*_CLASS) is not None and table.find(*_AMOUNT) is not None
-    keys, amounts = _read_long(table, algae, notes) if is_long else _read_wide(table, algae, notes)
+    keys, amounts = _read(table, algae, notes)
     matched = [sample for sample in samples if name_key(sample.given_name) in keys]
     if not matched:
         raise PhoticError(f"{path} names none of the samples: {', '.join(s.name for s in samples[:12])}.")
     if absent := [sample.name for sample in samples if name_key(sample.given_name) not in keys]:
         notes.append(f"{path} has no row for: {', '.join(absent[:12])}{', ...' * (len(absent) > 12)}.")
+    if (unlisted := [name for name in algae if name not in amounts]) and len(unlisted) < len(algae):
+        notes.append(f"{path} lacks {', '.join(unlisted)}, so its counts cannot be turned into shares.")
     rows = [keys.index(name_key(sample.given_name)) for sample in matched]
     amounts = {name: (values[rows], units) for name, (values, units) in amounts.items()}
+    is_empty = np.isnan([values for values, _ in amounts.values()]).reshape(-1, len(rows)).any(axis=0)
+    if holes := [sample.name for sample, has_hole in zip(matched, is_empty, strict=True) if has_hole]:
+        notes.append(
+            f"{path}: empty cells of {', '.join(holes[:12])} count as not measured. For none seen, put 0."
+        )
     found = [c for c in _comparisons(matched, model, is_algal, amounts) if c.samples]
     if not found:
         raise PhoticError(
@@ -87,17 +93,34 @@ Amounts = dict[str, tuple[np.ndarray, str]]
 """By class or `chlorophyll`: each sample's value, and the units as the table gives them."""
 
 
+def _read(table: TextTable, algae: Sequence[str], notes: list[str]) -> tuple[list[str], Amounts]:
+    """The samples' keys and amounts. The table's rows are samples, taxa, or pairs of them."""
+    taxa = table.find(*_CLASS)
+    if taxa and table.find(*_SAMPLE) is None:
+        samples = [name for name in table.numeric_names() if name != taxa]
+        values = np.array([_amounts(table, sample) for sample in samples]).ravel()
+        listed = np.repeat(samples, len(table)), np.tile(table.text(taxa), len(samples)), values, "as listed"
+    elif taxa and (amount := table.find(*_AMOUNT)):
+        listed = table.text(table.require(*_SAMPLE)), table.text(taxa), _amounts(table, amount), amount
+    else:
+        return _read_wide(table, algae, notes)
+    return _sum_taxa(*listed, algae, notes)
+
+
+def _taxon_key(name: str) -> str:
+    return name_key(re.sub(r"\sspp?\.?$", "", name, flags=re.IGNORECASE))
+
+
 def _read_wide(table: TextTable, algae: Sequence[str], notes: list[str]) -> tuple[list[str], Amounts]:
     naming = table.require(*_SAMPLE)
     keys = [name_key(name) for name in table.text(naming).tolist()]
     if repeated := [row for row, key in enumerate(keys) if key and keys.index(key) != row]:
         raise table.error_at(repeated[0], naming, "has two rows. Keep one, or their mean.")
-    classes = {name_key(name): name for name in algae}
+    classes = {_taxon_key(name): name for name in algae}
     amounts: Amounts = {}
     unused = []
     for column in (name for name in table.names if name != naming):
-        key = name_key(column) if name_key(column) in classes else name_key(_UNITS.sub("", column))
-        name = classes.get(key, "chlorophyll" if _CHLOROPHYLL.fullmatch(key) else None)
+        name = _class_of(column, classes)
         if name in amounts:
             raise PhoticError(f"{table.source} has two columns for {name}. Remove one.")
         if name is None:
@@ -105,28 +128,38 @@ def _read_wide(table: TextTable, algae: Sequence[str], notes: list[str]) -> tupl
         else:
             amounts[name] = _amounts(table, column), f"{column} {table.units.get(column, '')}".strip()
     if unused:
-        notes.append(
-            f"{table.source}: these columns name no algal class, and are not used: {', '.join(unused)}."
-        )
+        notes.append(f"These name no algal class, and are not compared: {', '.join(unused)}.")
     return keys, amounts
 
 
-def _read_long(table: TextTable, algae: Sequence[str], notes: list[str]) -> tuple[list[str], Amounts]:
-    """A row for each sample and taxon. A class that a sample does not list was not seen in it."""
-    column = table.require(*_AMOUNT)
-    keys, rows = np.unique(
-        [name_key(name) for name in table.text(table.require(*_SAMPLE))], return_inverse=True
-    )
-    classes = {name_key(name): name for name in algae}
-    taxa = table.text(table.require(*_CLASS))
-    named = np.array([classes.get(name_key(taxon), OTHER_SPECIES) for taxon in taxa])
-    if OTHER_SPECIES not in algae and len(unused := np.unique(taxa[named == OTHER_SPECIES])):
-        notes.append(
-            f"{table.source}: these are no algal class of the model, and are not used: {', '.join(unused)}."
-        )
-    values = _amounts(table, column)
-    amounts = {name: (np.bincount(rows, np.where(named == name, values, 0)), column) for name in algae}
-    return keys.tolist(), amounts if np.isin(named, algae).any() else {}
+def _sum_taxa(
+    samples: np.ndarray,
+    taxa: np.ndarray,
+    values: np.ndarray,
+    units: str,
+    algae: Sequence[str],
+    notes: list[str],
+) -> tuple[list[str], Amounts]:
+    """A taxon that one sample does not list was not seen in it."""
+    keys, rows = np.unique([name_key(name) for name in samples], return_inverse=True)
+    classes = {_taxon_key(name): name for name in algae}
+    named = np.array([_class_of(taxon, classes) or _others(taxon, algae) for taxon in taxa], str)
+    if len(unused := np.unique(taxa[named == ""])):
+        notes.append(f"These name no algal class, and are not compared: {', '.join(unused)}.")
+    present = [name for name in (*algae, "chlorophyll") if name in named]
+    return keys.tolist(), {
+        name: (np.bincount(rows, np.where(named == name, values, 0)), units) for name in present
+    }
+
+
+def _class_of(heading: str, classes: Mapping[str, str]) -> str | None:
+    key = _taxon_key(heading) if _taxon_key(heading) in classes else _taxon_key(_UNITS.sub("", heading))
+    return classes.get(key, "chlorophyll" if _CHLOROPHYLL.fullmatch(key) else None)
+
+
+def _others(taxon: str, algae: Sequence[str]) -> str:
+    is_taxon = not re.match(r"(total|sum)\b|$", taxon, re.IGNORECASE)
+    return OTHER_SPECIES if is_taxon and OTHER_SPECIES in algae else ""
 
 
 def _amounts(table: TextTable, column: str) -> np.ndarray:

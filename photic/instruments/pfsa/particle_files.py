@@ -21,26 +21,9 @@ Source = str | Path
 
 LABEL_COLUMNS = ("sample_label", "given_label", "label", "class", "species")
 _TEXT_COLUMNS = {name_key(name) for name in (*LABEL_COLUMNS, "sample_name", "model", "calibration", "id")}
-_BOOKKEEPING = _TEXT_COLUMNS | {
-    name_key(name)
-    for name in [
-        "time",
-        "timestamp",
-        "date",
-        "row",
-        "index",
-        "event",
-        "particle",
-        "particle_id",
-        "event_id",
-        "sample",
-        "start_sample",
-        "flags",
-        "probability",
-        "run",
-        "simulated",
-    ]
-}
+_NUMBERING = ("row", "index", "event", "event_id", "particle", "particle_id", "sample", "start_sample", "run")
+_NOT_MEASURED = ("time", "timestamp", "date", "flags", "probability", "simulated")
+_BOOKKEEPING = _TEXT_COLUMNS | {name_key(name) for name in (*_NUMBERING, *_NOT_MEASURED)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +39,8 @@ class Sample:
     """As the station reckoned it."""
     known_per_ml: float = math.nan
     flags: tuple[str, ...] = ()
+    has_true_pulses: bool = True
+    """False if the water stood still, or was so dense that the trigger was blinded."""
     attrs: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -145,6 +130,17 @@ class Particles:
             check_conditions(agreed, shaping, f"Part of {self.source}")
             agreed |= shaping
         return agreed
+
+    def busy_share(self) -> float:
+        """The fraction of the time that a pulse was open. 0 if the table does not show it."""
+        if not (self.find("start_sample") and self.find("n_samples")) or len(self) < 2:
+            return 0.0
+        starts, lengths = (self._numbers(str(self.find(name))) for name in ("start_sample", "n_samples"))
+        steps = np.diff(starts)
+        follows = (steps >= lengths[:-1]) & (
+            steps < 30 * np.median(steps)
+        )  # Not across a pause or a restart.
+        return float(lengths[:-1][follows].sum() / max(steps[follows].sum(), 1))
 
     def take(self, rows: np.ndarray, sample: Sample) -> "Particles":
         lines = None if self.lines is None else self.lines[rows]

@@ -76,5 +76,6 @@ def _sample(table: Table, row: int) -> Sample:
         per_ml=values.get("particles_per_ml", math.nan),
         known_per_ml=values["known_per_ml"],
         flags=tuple(flag for flag in table.schema["flags"].flags if table.flagged(flag)[row]),
+        has_true_pulses=math.isfinite(values["rate_per_s"]),
         attrs=table.schema.attrs,
     )

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ from photic.calibration.beads import BeadCalibration, load_beads
 from photic.errors import PhoticError, UsageError
 from photic.formats.output import write_tables
 from photic.formats.table import Table
-from photic.instruments.pfsa.classifying import Labeller
+from photic.instruments.pfsa.classifying import LabelCounts, Labeller
 from photic.instruments.pfsa.composition import Composition, algal_labels, shares_table
 from photic.instruments.pfsa.microscopy import Comparison, compare, comparison_tables
 from photic.instruments.pfsa.particle_files import Particles, Sample, Source, locate, read_table_file
@@ -88,16 +88,15 @@ def report(
     return Report(labeller.model, samples, shares, comparisons, labeller.simulated, labeller.notes)
 
 
-def _count(sources: Sequence[Source], labeller: Labeller, progress: Progress) -> dict[Sample, np.ndarray]:
+def _count(sources: Sequence[Source], labeller: Labeller, progress: Progress) -> dict[Sample, LabelCounts]:
     labels = len(labeller.model.labels)
-    counts: dict[Sample, np.ndarray] = {}
+    counts: dict[Sample, LabelCounts] = defaultdict(lambda: LabelCounts(np.zeros(labels, int)))
     for done, source in enumerate(sources):
         progress(done, len(sources))
         samples, pieces = _open(source, labeller, progress if len(sources) == 1 else no_progress)
-        counts |= {sample: np.zeros(labels, int) for sample in samples}  # Clean water is a result too.
+        counts |= {sample: counts[sample] for sample in samples}  # Clean water is a result too.
         for particles in pieces:
-            found = np.bincount(labeller.label(particles)[0], minlength=labels)
-            counts[particles.sample] = counts.get(particles.sample, 0) + found
+            counts[particles.sample].add(particles, labeller.label(particles)[0])
             if len(counts) > MAX_SAMPLES:
                 raise PhoticError(
                     f"{source} has over {MAX_SAMPLES:,} samples, the limit. Check its 'sample' column."
@@ -140,7 +139,7 @@ def _distinct_names(samples: Sequence[Sample]) -> list[str]:
 def _compose(
     name: str,
     sample: Sample,
-    counts: np.ndarray,
+    counts: LabelCounts,
     model: Classifier,
     is_algal: np.ndarray,
     beads: BeadCalibration | None,
@@ -151,8 +150,10 @@ def _compose(
         beads.check(json.loads(sample.attrs["conditions"]), simulated=sample.attrs["simulated"] == "true")
         per_ml, is_lower_bound = beads.concentration(counting)
         flags = [flag for flag in flags if flag != "lower_bound"] + ["lower_bound"] * is_lower_bound
-    busy_share = counting.busy_s / counting.live_s if counting and counting.live_s else 0.0
-    is_swamped = "swamped" in flags or bool(beads and counting and beads.is_swamped(counting))
-    shares = model.shares(counts * (not is_swamped), busy_share)
+    busy_share = counting.busy_s / counting.live_s if counting and counting.live_s else counts.busy_share
+    is_swamped = not sample.has_true_pulses or bool(beads and counting and beads.is_swamped(counting))
+    shares = model.shares(counts.by_label * (not is_swamped), busy_share)
     per_ml = math.nan if "no_flow" in flags else per_ml
-    return Composition(name, sample.name, counts, shares, shares.among(is_algal), per_ml, tuple(flags))
+    return Composition(
+        name, sample.name, counts.by_label, shares, shares.among(is_algal), per_ml, tuple(flags)
+    )

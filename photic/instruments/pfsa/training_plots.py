@@ -65,8 +65,9 @@ def draw_features(path: Path, model: Classifier, examples: Examples) -> None:
     across, colours = min(len(shown), 4), class_colours(len(by_class))
     down = -(-len(shown) // across)
     with figure(path, (12, 1.2 + 1.9 * down + len(by_class) / 25)) as drawing:
-        for number, column in enumerate(shown, 1):
-            axes = drawing.add_subplot(down, across, number)
+        grid = drawing.add_gridspec(down, across, wspace=0.12)
+        for number, column in enumerate(shown):
+            axes = drawing.add_subplot(grid[number])
             _draw_distributions(axes, [rows[:, column].astype(float) for rows in by_class], colours)
             axes.set_title(model.feature_names[column])
         keys = [Patch(color=colour) for colour in colours]

@@ -6,10 +6,10 @@ import numpy as np
 
 _DEVIATIONS = 1.6448536269514722  # Of a 90 % interval.
 _IMAGINED_COUNT = 0.5  # A label that was not seen may still be there.
-# A pulse hides a second particle about as often as the beam is busy. On simulated mixtures, this
-# share of such pulses is called unknown, and a class wins them this much more or less than is fair.
+# A pulse hides a second particle about as often as the beam is busy. Both figures are from simulated
+# mixtures: the share of such pulses called unknown, and the doubt that they add, per unit of busy share.
 _OVERLAPS_CALLED_UNKNOWN = 1 / 3
-_OVERLAP_UNFAIRNESS = 0.3
+_OVERLAP_DOUBT = 0.15
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class ShareCorrector:
         share = self._constrain(counts / particles, unconstrained)
         # Chance enters twice: in this sample's counts, and in the counts that measured the confusion.
         rates = np.vstack([self._smoothed_rates, _smoothed(counts)])
-        weights = np.append(share[:-1] ** 2 * self._doubt, 1 / particles)
+        weights = np.append(share[:-1] ** 2 * self._doubt, 1 / particles + (_OVERLAP_DOUBT * busy_share) ** 2)
         scatter = np.diag(weights @ rates) - (rates.T * weights) @ rates
         shares = Shares(share, unconstrained, self._inverse.T @ scatter @ self._inverse)
         return _allow_for_overlaps(shares, busy_share) if busy_share > 0 else shares
@@ -92,9 +92,7 @@ def _allow_for_overlaps(shares: Shares, busy_share: float) -> Shares:
     overlaps[-1] = min(shares.share[-1], shares.share[:-1].sum() * lost / (1 - lost))
     rest = 1 - overlaps[-1]
     share = (shares.share - overlaps) / rest
-    unfairness = _OVERLAP_UNFAIRNESS * busy_share * (np.diag(share) - np.outer(share, share))
-    covariance = shares.covariance / rest**2 + unfairness @ unfairness
-    return Shares(share, (shares.unconstrained - overlaps) / rest, covariance)
+    return Shares(share, (shares.unconstrained - overlaps) / rest, shares.covariance / rest**2)
 
 
 def measure_drift(confusions: np.ndarray) -> np.ndarray:
@@ -110,7 +108,7 @@ def measure_drift(confusions: np.ndarray) -> np.ndarray:
         if freedom > 0 and counts.size:
             expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
             chi_square = np.sum((counts - expected) ** 2 / np.maximum(expected, 1e-9))
-            if chi_square > freedom + 3 * np.sqrt(2 * freedom):
+            if chi_square > freedom + 4 * np.sqrt(2 * freedom):
                 drift[code] = (chi_square / freedom - 1) * len(counts) / counts.sum()
     return drift
 

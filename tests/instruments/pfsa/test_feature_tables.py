@@ -1,0 +1,208 @@
+"""`train`, `classify` and `report` on tables, as users save them."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+from photic.dsp.pulse_names import FEATURE_NAMES, MEAN_NAMES
+from photic.errors import PhoticError
+from photic.formats.fcs import read_fcs
+from photic.formats.hdf5 import read_hdf5
+from photic.instruments.pfsa.classifying import classify
+from photic.instruments.pfsa.cultures import Classes, gather, read_taxonomy
+from photic.instruments.pfsa.reporting import report
+from photic.models.particles.training import Recipe, fit_classifier, train
+
+CENTRES = {"Microcystis": (0, 0), "Chlorella": (20, 0), "other species": (0, 20), "sediment": (20, 20)}
+SITES = {"A": (600, 50, 350, 1000), "B": (200, 5, 795, 500), "C": (0, 400, 600, 0)}
+
+
+def particles(counts, seed=0):
+    """Classes so far apart that every label is right."""
+    x, y = np.random.default_rng(seed).normal(np.repeat(list(CENTRES.values()), counts, axis=0)).T
+    return pl.DataFrame({"x": x, "y": y, "label": np.repeat(list(CENTRES), counts)})
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    table, path = particles([2000] * 4), tmp_path_factory.mktemp("model") / "model.h5"
+    options = {"max_epochs": 3, "unknown_rate": 0, "non_algal": ["sediment"]}
+    fit_classifier(table["x", "y"].to_numpy(), table["label"].to_numpy(), ["x", "y"], **options).save(path)
+    return path
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sites = [
+        particles(counts, 1).drop("label").with_columns(sample=pl.lit(name)) for name, counts in SITES.items()
+    ]
+    pl.concat(sites).write_csv("sites.csv")
+
+
+@pytest.fixture
+def without_pictures(monkeypatch):
+    for name in ("draw_shares", "draw_comparisons"):
+        monkeypatch.setattr(f"photic.instruments.pfsa.report_plots.{name}", lambda *_: None)
+
+
+def test_classify_keeps_the_columns_and_gives_the_same_labels_in_every_format(photic, model):
+    table = particles([30, 20, 10, 40], seed=3).with_row_index("Event").with_columns(note=pl.lit("=1+1"))
+    table.write_csv("in.csv")
+    for source, output in [("in.csv", "out.csv"), ("out.csv", "out.fcs"), ("out.fcs", "out.h5")]:
+        outcome = photic("pfsa", "classify", source, "--model", model, "-o", output)
+        assert "balanced accuracy 1.000" in outcome.out
+    written = pl.read_csv("out.csv")
+    assert written.columns == ["Event", "x", "y", "given_label", "note", "label", "probability", "model"]
+    assert written["Event", "x", "label"].rows() == table["Event", "x", "label"].rows()
+    assert written["note"][0] == "'=1+1"
+    assert written["probability"].min() > 0.9
+    for again in (read_fcs("out.fcs"), read_hdf5(Path("out.h5"))):
+        assert again.names("label").tolist() == table["label"].to_list()
+
+
+def test_a_spreadsheets_table_reads_as_a_clean_one(model, tmp_path):
+    (tmp_path / "in.csv").write_text(
+        "Pond survey;\r\n\r\n Y ;X\r\n0,5;19,5\r\n;\r\n20,25;-0,5\r\n1,5;n/a\r\n", "utf-8-sig"
+    )
+    found = classify("in.csv", model, "out.csv")
+    assert pl.read_csv("out.csv")["label"].to_list() == ["Chlorella", "other species", "unknown"]
+    assert "line 7, column 'x'" in found.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda t: t.filter(pl.col("label") == "Chlorella"), "only one class, 'Chlorella'"),
+        (lambda t: t.head(110), "Too few rows: 'Chlorella' has 10"),
+        (lambda t: t.head(0), "has no rows"),
+        (lambda t: t.with_columns(y=np.nan), "NaN or infinite feature (first at line 2, column 'y')"),
+        (lambda t: t.with_columns(y=pl.Series(["1.5"] * 399 + ["dirty"])), "line 401, column 'y': 'dirty'"),
+        (lambda t: t.drop("label"), "no 'label' column"),
+        (lambda t: t.with_columns(probability=0.5), "no 'label' column of true classes"),
+        (
+            lambda t: t.with_columns(**dict.fromkeys(FEATURE_NAMES[:-1], t["x"])),
+            "lacks the feature 'v_clearance'",
+        ),
+    ],
+)
+def test_training_names_what_is_wrong_with_a_table_and_writes_nothing(photic, tmp_path, change, cause):
+    change(particles([100] * 4)).write_csv("in.csv")
+    outcome = photic("pfsa", "train", "in.csv", "-o", "model.h5")
+    assert outcome.status == 1
+    assert cause in outcome.err
+    assert not list(tmp_path.glob("model*"))
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("train a=sites.csv b=lacking.csv -o m.h5", "lacking.csv lacks the feature 'y'"),
+        ("train a=lacking.csv b=sites.csv -o m.h5", "lacking.csv lacks the feature 'y'"),
+        ("train a=sites.csv b=sites.csv -o m.h5", "given twice"),
+        ("train a=sites.csv b=lacking.csv -o sites.csv", "never overwritten"),
+        ("train a=sites.csv b=lacking.csv --species c -o m.h5", "No particle is labelled 'c'"),
+        ("train a=sites.csv b=absent.csv -o m.h5", "absent.csv: No such file"),
+        ("train a=sites.csv --unknown-rate 3 -o m.h5", "fraction"),
+        ("classify lacking.csv --model MODEL -o out.csv", "lacking.csv lacks the feature 'y'"),
+        ("classify sites.csv --model sites.csv -o out.csv", "not a Photic particle classifier"),
+        ("classify sites.csv --model MODEL -o sites.csv", "never overwritten"),
+        ("report sites.csv --model MODEL --non-algal silt -o out", "no class 'silt'"),
+        ("report sites.csv --model MODEL --reference lacking.csv -o out", "is negative"),
+        ("report . --model MODEL -o out", "no station data"),
+    ],
+)
+def test_a_wrong_request_names_its_cause(photic, model, tmp_path, command, cause):
+    particles([100] * 4)["x", "label"].write_csv("lacking.csv")
+    outcome = photic("pfsa", *(model if word == "MODEL" else word for word in command.split()))
+    assert outcome.status
+    assert cause in outcome.err
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["lacking.csv", "sites.csv"]
+
+
+def test_a_simulators_model_is_refused_for_tables_that_may_be_real():
+    table = particles([100] * 4)
+    fit_classifier(
+        table["x", "y"].to_numpy(), table["label"].to_numpy(), "xy", simulated=True, max_epochs=1
+    ).save("m.h5")
+    with pytest.raises(PhoticError, match="trained on a simulator"):
+        classify("sites.csv", "m.h5", "out.csv")
+    classify("sites.csv", "m.h5", "out.csv", simulated=True)
+    assert classify("out.csv", "m.h5", "again.csv").simulated
+
+
+def test_labels_become_phyla_or_species_whatever_their_letter_case(tmp_path):
+    (tmp_path / "taxonomy.csv").write_text("Species;Phylum\na;Green\nB;green\nc;Blue\nsilt;Other SPM\n")
+    taxonomy, labels = read_taxonomy("taxonomy.csv"), ["A", "b", "c", "silt"]
+    assert list(Classes(taxonomy).assign(labels).values()) == ["Green", "Green", "Blue", "Other SPM"]
+    assert list(Classes(taxonomy, ["a"]).assign(labels).values()) == [
+        "A",
+        *["other species"] * 2,
+        "Other SPM",
+    ]
+    with pytest.raises(PhoticError, match="no class for: d"):
+        Classes(taxonomy).assign(["a", "d"])
+
+
+def test_a_few_incomplete_or_unlabelled_rows_are_left_out_and_said_to_be():
+    table = particles([100] * 4).with_columns(**dict.fromkeys(MEAN_NAMES, 1.0))
+    table[7, "dop"], table[8, "label"], table[9, "label"] = None, "MICROCYSTIS", ""
+    table.write_csv("in.csv")
+    cultures = gather(["in.csv"], [], "pac", Classes())
+    assert cultures.examples.feature_names == list(MEAN_NAMES)
+    assert np.count_nonzero(cultures.examples.labels == "Microcystis") == 98
+    assert "label is empty" in cultures.notes[0]
+    assert "line 9, column 'dop'" in cultures.notes[1]
+
+
+@pytest.mark.usefixtures("without_pictures")
+def test_the_report_gives_shares_with_and_without_sediment_and_ranks_the_species(model):
+    report("sites.csv", model, "out")
+    rows = pl.read_csv("out/shares.csv").filter(pl.col("class") != "unknown").partition_by("sample")
+    np.testing.assert_allclose(rows[0]["share"], [0.3, 0.025, 0.175, 0.5])
+    np.testing.assert_allclose(rows[0]["algal_share"], [0.6, 0.05, 0.35, np.nan])
+    assert [site["rank"].to_list()[:3] for site in rows] == [
+        ["dominant", "common", ""],
+        ["dominant", "", ""],
+        ["", "dominant", ""],
+    ]
+
+
+@pytest.mark.usefixtures("without_pictures")
+@pytest.mark.parametrize(
+    "reference",
+    [
+        "Site,Microcystis,Chlorella,Other species,Depth\nb,30,0,70,1\nA,100,10,90,1\nC,1,4,5,1\nD,1,1,1,1",
+        "sample;Microcystis sp. (%)\nA;50,0\nB;30\nC;10",
+        "Site,Taxon,Count\nA,Microcystis,50\nA,Chlorella,5\nA,Navicula,40\nA,Euglena,5\nA,Total,100\n"
+        "B,Microcystis,3\nB,Navicula,7\nC,Microcystis,1\nC,Chlorella,9",
+        "Species,A,B,C\nMicrocystis sp.,50,30,10\nChlorella,5,0,40\nNavicula,45,70,50",
+    ],
+)
+def test_microscopy_is_compared_in_any_layout(model, tmp_path, reference):
+    (tmp_path / "microscopy.csv").write_text(reference)
+    report("sites.csv", model, "out", reference="microscopy.csv")
+    first = pl.read_csv("out/agreement.csv").row(0, named=True)
+    assert (first["quantity"], first["samples"]) == ("Microcystis", 3)
+    assert (first["mean_error"], first["pearson_r"]) == pytest.approx(
+        (10, np.corrcoef([60, 20, 0], [50, 30, 10])[0, 1])
+    )
+
+
+@pytest.mark.usefixtures("without_pictures")
+def test_chlorophyll_and_lone_counts_are_correlated_but_have_no_error_in_points(model, tmp_path):
+    (tmp_path / "lab.csv").write_text("sample,Microcystis,Chl-a (µg/L)\nA,6,1\nB,2,5\nC,0,2\n")
+    cells, chlorophyll = report("sites.csv", model, "out", reference="lab.csv").comparisons
+    assert cells.pearson_r == pytest.approx(1)
+    assert chlorophyll.pearson_r == pytest.approx(np.corrcoef([1 / 2, 2 / 3, 1], [1, 5, 2])[0, 1])
+    assert np.isnan([cells.mean_error, chlorophyll.mean_error]).all()
+
+
+def test_real_phytoplankton_of_very_unequal_classes(real_data):
+    path = real_data / "pfsa" / "seaflow_labelled.csv"
+    cultures = gather([path], [], "pfec", Classes())
+    assert "3,689 rows whose label is unknown" in cultures.notes[0]
+    train(cultures.examples, Recipe(max_epochs=4)).save("model.h5")
+    assert classify(path, "model.h5", "out.h5").scores.recall.min() > 0.85
