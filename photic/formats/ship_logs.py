@@ -234,7 +234,7 @@ def _from_lines(
         samples = parse_nmea(texts) if is_nmea else parse_seabird(texts, fields)
         if samples.lines:
             dates = _iso_dates(parts["date"][samples.lines], path, date_order)
-            time_ns, is_utc = _parse_stamps(dates + " " + parts["clock"][samples.lines], path, timezone)
+            time_ns, is_utc = _parse_stamps(dates + "T" + parts["clock"][samples.lines], path, timezone)
             leaps = (
                 np.flatnonzero((time_ns[1:-1] - time_ns[2:] > _LEAP_NS) & (time_ns[2:] >= time_ns[:-2])) + 1
             )
@@ -258,9 +258,6 @@ def _iso_dates(dates: pl.Series, path: Path, order: DateOrder | None) -> pl.Seri
 
 
 def _parse_stamps(stamps: pl.Series, path: Path, timezone: str | None) -> tuple[np.ndarray, bool]:
-    usual = stamps.str.to_datetime("%Y-%m-%d %H:%M:%S%.fZ", time_unit="us", strict=False)
-    if usual.dt.year().is_between(1970, 2200).fill_null(False).all():  # Ten times as fast as any spelling.
-        return usual.cast(pl.Int64).to_numpy() * 1000, True
     try:
         return spellings.parse_times(stamps, timezone)
     except spellings.BadCell as bad:

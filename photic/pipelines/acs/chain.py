@@ -6,6 +6,8 @@ Rows do not depend on how the spectra were cut into blocks.
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+import numpy as np
+
 from photic.dsp.acs_packets import MAX_DELAY_NS
 from photic.formats.acs.device import Device
 from photic.formats.table import TIME, Column, Schema, Table
@@ -16,7 +18,7 @@ from photic.pipelines.acs.correcting import Corrector, calibration_temperature_c
 from photic.pipelines.acs.merge import END_NS, Merger
 from photic.pipelines.acs.meter import Meter
 from photic.pipelines.acs.quality import History, check_range
-from photic.pipelines.acs.rows import BINNED, Rows, join, size
+from photic.pipelines.acs.rows import BINNED, SECOND_NS, Rows, join, size
 from photic.pipelines.acs.settings import Processing
 from photic.pipelines.acs.streams import Streams, measured_schema, notice
 from photic.pipelines.acs.underway import Outcome, Particles, TimeBins
@@ -119,7 +121,13 @@ class Chain:
         bins = self._bins.push(rows, until_ns)
         is_switched = self.settings.switching != "none"
         tables = self._publish("bins", bins, pigments=not is_switched)
-        return tables + self._subtracted(self._particles.push(bins, until_ns)) if is_switched else tables
+        if not is_switched:
+            return tables
+        if bins and (blanks := self.corrector.blanks.rows):
+            bin_ns = round(self.settings.bin_s * SECOND_NS)
+            has_blank = np.isin(bins["time"], blanks["time"] // bin_ns * bin_ns)
+            bins["flags"] = flags.mark(bins["flags"], pure_water=has_blank)
+        return tables + self._subtracted(self._particles.push(bins, until_ns))
 
     def _subtracted(self, outcome: Outcome) -> list[Table]:
         tables = self._publish("filtered", join(outcome.filtered))
@@ -138,6 +146,7 @@ class Chain:
         # What came before must not be corrected with it, nor share a bin with what is.
         tables = self.push({})
         tables += self._publish_open_bin()
+        self._particles.mark_pure_water()
         before = self.corrector.blank_term(now_ns)
         tables.append(self.corrector.blanks.judge(spectra, limits, now_ns))
         self._particles.shift(*(self.corrector.blank_term(now_ns) - before))
@@ -146,7 +155,7 @@ class Chain:
     def _publish_open_bin(self) -> list[Table]:
         if not self._bins.open:
             return []
-        return self._bin({}, int(self._bins.open[-1]["time"][-1] + self.settings.bin_s * 1e9))
+        return self._bin({}, int(self._bins.open[-1]["time"][-1] + self.settings.bin_s * SECOND_NS))
 
     def _stages(self) -> dict[str, Meter | Merger | ValveHistory | History | Casts | Particles]:
         return {

@@ -15,7 +15,7 @@ _FOULING = 0.03  # In 1/m: the most that filtered water's scattering may grow fr
 _RECENT_BINS = 5
 _LATE_CYCLES = 1.5
 _FILTERED, _STUCK = flags.bits("filtered"), flags.bits("valve_stuck")
-_SETTLING = flags.bits("settling")
+_SETTLING, _PURE = flags.bits("settling"), flags.bits("pure_water")
 _INHERITED = flags.bits("no_ctd", "meter_temperature", "no_salinity", "outside_temperature_bins")
 
 
@@ -128,6 +128,8 @@ class Particles:
         totals = [float(np.median(self._recent))] if self._recent else []
         totals += [] if total_after is None else [total_after]
         self._period, self._recent = [], []
+        if reference["flags"][0] & _PURE:
+            return
         if self._is_stuck(reference, min(totals, default=None)):
             self._waiting = _marked(self._waiting, _STUCK)
             outcome.filtered += _marked([reference], _STUCK)
@@ -154,7 +156,10 @@ class Particles:
         floor = self._floor(one["time"][0])
         self._mark_doubts(one, floor, outcome)
         self._waiting.append(one)
-        if dip := self._find_dip(floor):
+        dip = self._find_dip(floor)
+        if dip and any(rows["flags"][0] & _PURE for rows in self._waiting[max(dip.fall - 1, 0) :]):
+            self._waiting[dip.fall : -1] = _marked(self._waiting[dip.fall : -1], _PURE)
+        elif dip:
             reference = _reduce_period(self._waiting[dip.flat])
             reference["flags"] = reference["flags"] & ~(_STUCK | _SETTLING) | _FILTERED
             del self._waiting[dip.fall :]
@@ -213,6 +218,11 @@ class Particles:
             no_particles=bins["scattering"] - floor < _LEAST_CONTRAST,
         )
         into.append(bins | {"a": bins["uncorrected_a"], "a_sd": bins["uncorrected_a_sd"]})
+
+    def mark_pure_water(self) -> None:
+        """A blank was just taken. The flush around it must not pass for filtered water."""
+        held = self._period or self._waiting
+        held[-1:] = _marked(held[-1:], _PURE)
 
     def shift(self, a_change: np.ndarray, c_change: np.ndarray) -> None:
         """Move what is held onto a new blank, so that the blank still cancels."""

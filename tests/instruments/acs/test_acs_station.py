@@ -1,5 +1,6 @@
 """The real drivers against the simulators, over pseudo-terminals and sockets."""
 
+import tarfile
 import threading
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
@@ -40,6 +41,8 @@ def test_the_demo_publishes_size_class_profiles(tmp_path):
     assert np.isfinite(profiles["latitude"]).all()
     photic.export(station.data, "acs.profiles", tmp_path / "casts.sb")
     assert read_seabass(tmp_path / "casts.sb").spectra("agp")[1].max() == pytest.approx(profiles["a"].max())
+    with tarfile.open(tmp_path / "casts_associated.tgz") as archive:
+        assert archive.getnames() == ["casts_uncorrected.sb", "acs.dev"]
 
 
 def test_a_ship_underway_with_a_valve_a_blank_and_mishaps(tmp_path):

@@ -27,11 +27,12 @@ def record(meter, seconds):
     return np.concatenate([meter.packets(part) for part in np.array_split(seconds, 1 + len(seconds) // 1000)])
 
 
-def run(meter, seconds, packets=None, block=3000, wanted=PRODUCTS, **settings):
+def run(meter, seconds, packets=None, block=3000, wanted=PRODUCTS, blanks=None, **settings):
     """Every stream's rows, by name, with a perfect CTD."""
     packets = record(meter, seconds) if packets is None else packets
     device = parse_device(meter.device_file(), "simulated.dev")
     chain = Chain(Processing(**{"gap_index": meter.gap_index, **settings}), device, {"ctd": 5}, wanted=wanted)
+    chain.corrector.blanks.add(blanks or {})
     ctd_s = np.arange(seconds[0] - 60, seconds[-1] + 2, 0.5)
     water = meter.scene(ctd_s)
     values = ship_values(

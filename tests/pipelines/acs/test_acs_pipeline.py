@@ -180,6 +180,18 @@ def test_final_rows_wait_for_the_next_filtered_period_even_across_a_blank(tmp_pa
     assert replay.rows("particulate").flagged("reference_held").tolist() == [False] * 4 + [True] * 3
 
 
+def test_a_filtered_period_with_a_blank_in_it_is_not_used(tmp_path):
+    pure, total = Meter(pure_water), Meter(Underway(is_filtering=lambda: False))
+    replay = station(tmp_path, total, **SHIP, **VALVE)
+    replay.feed("valve", "valve", {"position": "filtered"}, 0)
+    play(replay, pure, 0, 10)
+    assert not take_blank(replay, pure, 10, max_noise=1e-6)["accepted"][0]
+    replay.feed("valve", "valve", {"position": "total"}, 20)
+    play(replay, total, 20, 30)
+    replay.feed(STATION, STOP)
+    assert replay.rows("filtered") is None and replay.rows("particulate").flagged("no_reference").all()
+
+
 def test_losses_are_counted_and_a_wrong_meter_is_named(tmp_path):
     meter = Meter(Underway())
     replay = station(tmp_path, meter, **SHIP)

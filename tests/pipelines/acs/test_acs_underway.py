@@ -6,7 +6,7 @@ import pytest
 from photic.pipelines.acs.flags import NAMES
 from photic.simulators.acs.meter import Meter
 from photic.simulators.acs.ocean import Underway, pure_water
-from tests.pipelines.acs.sea import grid, record, run, seconds_of
+from tests.pipelines.acs.sea import START_NS, grid, record, run, seconds_of
 from tests.support import assert_tables_equal
 
 HOURS = np.arange(1800, 4 * 3600 + 900, 1.0)  # One packet a second is enough for all but the first test.
@@ -118,6 +118,26 @@ def test_rows_do_not_depend_on_the_blocks(switching):
     whole, pieces = (run(meter, seconds, packets, block, wanted, switching=switching) for block in (9999, 23))
     for name in ("bins", "filtered", "particulate", "particulate_provisional"):
         assert_tables_equal(pieces[name], whole[name])
+
+
+def test_the_flush_around_a_known_blank_is_not_a_filtered_period():
+    def flushed(seconds):
+        sea, is_sea = Underway()(seconds), np.abs(seconds - 9000) > 270
+        return replace(sea, dissolved_440=sea.dissolved_440 * is_sea, unfiltered=sea.unfiltered * is_sea)
+
+    meter = Meter(flushed)
+    blank = {
+        "time": np.array([START_NS + 9000 * 10**9]),
+        "offsets": np.zeros((1, 2, meter.channels)),
+        "temperature": np.array([19.0]),
+    }
+    streams = run(meter, HOURS[:10_000:2], switching="detect", blanks=blank)
+    assert (seconds_of(streams["filtered"]) // 3600).tolist() == [1, 2, 3]
+    final = streams["particulate"]
+    assert final.flagged("pure_water")[np.abs(seconds_of(final) + 30 - 9000) < 290].all()
+    assert (
+        np.abs(errors(meter, final.take(final["qc"] == 1))[0][:, 9]).max() < 0.015
+    )  # Not the 0.06 dissolved.
 
 
 def test_a_flat_spectrum_has_no_line_height():
