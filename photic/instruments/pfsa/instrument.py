@@ -1,6 +1,6 @@
 """The PFSA as a station's instrument."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -131,7 +131,7 @@ class Pfsa(Instrument[PfsaSettings]):
         alerts.check_column(self.settings, column)
 
     @classmethod
-    def export_writers(cls, metadata: Path | None) -> Mapping[str, Writer]:
+    def export_writers(cls, metadata: Path | None, assets: Sequence[Path] = ()) -> Mapping[str, Writer]:
         from photic.formats.fcs import write_fcs  # It brings polars, which a station has no need of.
 
         return {".fcs": write_fcs}
