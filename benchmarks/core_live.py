@@ -77,7 +77,8 @@ def run(names, seconds, parent):
         for name in names:
             (optics, rate_hz), (lines, lost) = CAMERAS[name], ended[name]
             print(
-                f"| {' + '.join(names)}: {optics.samples} x {optics.bands} at {rate_hz} Hz | {lines} | {lost} | "
+                f"| {' + '.join(names)}: {optics.samples} x {optics.bands} at {rate_hz} Hz | "
+                f"{lines} | {lost} | "
                 f"{np.median(lags_s[name]):.2f} s | {max(lags_s[name]):.2f} s | {cores:.2f} | "
                 f"{most_bytes / 1e6:.0f} MB |",
                 flush=True,

@@ -25,7 +25,7 @@ def core_halves(real_data, samples=slice(None)):
 
 
 def smooth_warp(shape, size_px, seed):
-    """(2, lines, samples): in each direction, a wave of that amplitude with up to one period across the image."""
+    """(2, lines, samples): in each direction, a wave of that amplitude and up to one period."""
     random, (down, across) = np.random.default_rng(seed), np.indices(shape) / np.reshape(shape, (2, 1, 1))
     periods, phases = random.uniform(0.3, 1, (2, 2)), random.uniform(0, 1, 2)
     return size_px * np.sin(

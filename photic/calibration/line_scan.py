@@ -28,7 +28,7 @@ class ScanCalibration:
 
 def is_blank(frames: np.ndarray) -> np.ndarray:
     """Which lines hold nothing but zeros and NaN. No camera's dark level is zero, so these were lost."""
-    blank = ~(frames[:, frames.shape[1] // 2] > 0).any(axis=1)
+    blank = ~np.any(frames[:, frames.shape[1] // 2] > 0, axis=1, keepdims=True).ravel()
     blank[blank] = ~(frames[blank] > 0).any(axis=(1, 2))
     return blank
 
@@ -119,7 +119,7 @@ def _columns(reference: Cube, scan: Cube, offset: int | None) -> slice:
     if spare and (offset is None or offset > spare):
         raise PhoticError(
             f"{reference.path} is {reference.samples} samples wide, and the scan {scan.samples}. If the scan "
-            f"was cropped, give the references' sample under its first with --reference-offset (0 to {spare})."
+            f"was cropped, give the references' sample under its first: --reference-offset (0 to {spare})."
         )
     first = (offset or 0) if spare else 0
     return slice(first, first + scan.samples)
@@ -164,10 +164,10 @@ def _fit_map(bad_map: np.ndarray, reference: Cube) -> np.ndarray:
     bands, samples = reference.bands, reference.samples
     if bad_map.shape[0] % bands or bad_map.shape[1] % samples:
         raise PhoticError(
-            f"The bad-pixel map has {bad_map.shape[1]} samples and {bad_map.shape[0]} bands, which no binning "
-            f"turns into the {samples} and {bands} of {reference.path}. Use this camera's own map."
+            f"The bad-pixel map has {bad_map.shape[1]} samples and {bad_map.shape[0]} bands, which no "
+            f"binning turns into the {samples} and {bands} of {reference.path}. Use this camera's own map."
         )
-    return bad_map.reshape(bands, -1, samples, bad_map.shape[1] // samples).any(axis=(1, 3))
+    return bad_map.reshape(bands, -1, samples, bad_map.shape[1] // samples).max(axis=(1, 3))
 
 
 def _repairs(is_bad: np.ndarray, wavelengths_nm: np.ndarray | None) -> np.ndarray:

@@ -257,6 +257,8 @@ def train(
     constant = [name for name in ("trained_on", "scored_on", "bands") if len(set(scores[name])) == 1]
     _print_rows(scores, [name for name in scores.arrays if name not in constant])
     members = ", ".join(f"{member.method} on {member.transform}" for member in trained.model.members)
+    bands_nm = trained.model.bands_nm
+    print(f"The spectra were taken at {len(bands_nm)} bands, from {bands_nm[0]:g} to {bands_nm[-1]:g} nm.")
     print(
         f"The model is {'the mean of ' * (len(trained.model.members) > 1)}{members}. Held-out RMSE "
         f"{manifest['held_out_rmse']:.4g}, from {manifest['rows']} spectra of {manifest['samples']} samples."

@@ -22,7 +22,7 @@ def walk_forest(
     A row goes to node `children[n]`, or to the one after it if its feature is above the threshold.
     A leaf is its own child, with an infinite threshold. Indices are trusted: check them first.
     """
-    rows = np.require(rows, np.float32, "CW")
+    rows = np.require(rows, np.float32, ["C", "W"])
     block_rows = max(_BLOCK_BYTES // (4 * rows.shape[1] * _LANES), 4) * _LANES
     totals = np.zeros(len(rows))
     _walk(rows.ravel(), rows.shape[1], block_rows, roots, features, thresholds, children, values, totals)

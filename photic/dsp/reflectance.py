@@ -12,6 +12,8 @@ from photic.dsp.savgol import savgol_matrix
 WINDOW, ORDER = 11, 3
 _RING_ROWS = 16
 _LANES = 64
+_NEIGHBOUR_NM = 30.0
+"""Bands further apart differ for good reasons, so a band with none nearer is not tested for noise."""
 
 
 class Response(NamedTuple):
@@ -82,13 +84,13 @@ def reflectance(
 
 def as_kernel_input(frames: np.ndarray) -> np.ndarray:
     """Kernels are compiled for two types: a camera's uint16, and float32 for the rest."""
-    return np.require(frames, np.uint16 if frames.dtype == np.uint16 else np.float32, "CW")
+    return np.require(frames, np.uint16 if frames.dtype == np.uint16 else np.float32, ["C", "W"])
 
 
 @kernel(inline="always")
-def _value(count: float, dark: float, gain: float, ceiling: float) -> np.float32:
+def _value(count: np.float32, dark: np.float32, gain: np.float32, ceiling: np.float32) -> np.float32:
     level = np.float32(count)
-    return (level - dark) * gain if level < ceiling else np.float32(np.nan)  # type: ignore[return-value]
+    return (level - dark) * gain if level < ceiling else np.float32(np.nan)
 
 
 @kernel(fastmath={"contract"})
@@ -96,7 +98,7 @@ def _reflectance(
     frames: np.ndarray,
     dark: np.ndarray,
     gain: np.ndarray,
-    ceiling: float,
+    ceiling: np.float32,
     repairs: np.ndarray,
     first_repairs: np.ndarray,
     sources: np.ndarray,
@@ -143,7 +145,7 @@ def _weigh(
     for first in range(0, samples, _LANES):
         x = max(min(first, samples - _LANES), 0)
         for output in range(len(starts)):
-            total = splat(np.float32(0), _LANES)
+            total = splat(0, _LANES)
             for tap in range(WINDOW):
                 values = load(ring, (starts[output] + tap) % _RING_ROWS * stride + x, _LANES)
                 total = total + splat(weights[output, tap], _LANES) * values
@@ -188,8 +190,8 @@ def _mean_where(row: np.ndarray, is_used: np.ndarray) -> float:
 
 def neighbour_correlations(blocks: Iterable[np.ndarray]) -> np.ndarray:
     """Each band's correlation with the next, over the finite pixels of blocks of (bands, pixels)."""
-    sums = sum(_pair_sums(np.require(block, np.float32, "CW")) for block in blocks)
-    count, low, high, low_squared, high_squared, product = np.asarray(sums).T
+    sums = np.sum([_pair_sums(np.require(block, np.float32, ["C", "W"])) for block in blocks], axis=0)
+    count, low, high, low_squared, high_squared, product = sums.T
     with np.errstate(invalid="ignore", divide="ignore"):
         spread = np.sqrt((count * low_squared - low**2) * (count * high_squared - high**2))
         return (count * product - low * high) / spread
@@ -211,7 +213,9 @@ def _pair_sums(block: np.ndarray) -> np.ndarray:
     return sums
 
 
-def quiet_bands(correlations: np.ndarray, least: float) -> np.ndarray | None:
+def quiet_bands(
+    correlations: np.ndarray, least: float, wavelengths_nm: np.ndarray | None = None
+) -> np.ndarray | None:
     """Which bands correlate by `least` or more with a neighbour.
 
     A noisy band spoils its pairs on both sides, so one good pair clears a band. If most bands fail,
@@ -219,4 +223,7 @@ def quiet_bands(correlations: np.ndarray, least: float) -> np.ndarray | None:
     """
     passes = np.nan_to_num(correlations, nan=-1.0) >= least
     is_quiet = np.append(passes, False) | np.append(False, passes)
+    if wavelengths_nm is not None:
+        is_near = np.diff(wavelengths_nm) <= _NEIGHBOUR_NM
+        is_quiet |= ~(np.append(is_near, False) | np.append(False, is_near))
     return is_quiet if is_quiet.mean() >= 0.5 else None

@@ -37,7 +37,7 @@ def descriptors(image: np.ndarray) -> np.ndarray:
 
 
 @kernel(fastmath=True)
-def _gather_cells(planes: np.ndarray, floor: float) -> np.ndarray:
+def _gather_cells(planes: np.ndarray, floor: np.float32) -> np.ndarray:
     """`floor` keeps the faint gradients of an even patch from being scaled up to an edge's."""
     out = np.empty((planes.shape[0] - 6, planes.shape[1] - 6, 128), np.uint8)
     cells = np.empty(128, np.float32)

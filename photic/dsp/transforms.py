@@ -85,4 +85,6 @@ def transform(name: str, spectra: np.ndarray, wavelengths_nm: np.ndarray) -> np.
     """Transform rows of smoothed reflectance at two or more rising wavelengths."""
     if not spectra.shape[1] == len(wavelengths_nm) >= 2:
         raise ValueError("a spectrum needs two or more bands, and a wavelength for each")
-    return TRANSFORMS[name](np.require(spectra, np.float32, "CW"), np.require(wavelengths_nm, float, "CW"))
+    return TRANSFORMS[name](
+        np.require(spectra, np.float32, ["C", "W"]), np.require(wavelengths_nm, float, ["C", "W"])
+    )

@@ -114,9 +114,20 @@ class Cube:
             raise PhoticError(f"{self.data_path} is shorter than its header says. Copy it again.")
         return array
 
+    def release(self, stop: int) -> None:
+        """Say that the lines before `stop` are done with, so that the system reuses their cache."""
+        with self.data_path.open("rb") as file:
+            _release(file, 0, self.offset + stop * self.line_bytes)
+
     def blocks(self) -> Iterator[np.ndarray]:
         for start in range(0, self.lines, self.block_lines):
             yield self.read(start, min(start + self.block_lines, self.lines))
+
+
+def _release(file: BinaryIO, start: int, size: int) -> None:
+    """Start writing these bytes to the disk, and drop from the cache those that are on it already."""
+    if hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(file.fileno(), start, size, os.POSIX_FADV_DONTNEED)
 
 
 def _sibling(path: Path, names: Iterable[str]) -> Path | None:
@@ -184,12 +195,8 @@ class CubeWriter:
         self._file.write(np.ascontiguousarray(block).data)
         self._lines += len(block)
         self._line = np.broadcast_to(np.zeros((), block.dtype), block.shape[1:])
-        self._start_writeback(block.nbytes)
-
-    def _start_writeback(self, size: int) -> None:
-        # The disk then works while we compute, and not all at the end.
-        if hasattr(os, "posix_fadvise"):
-            os.posix_fadvise(self._file.fileno(), self._file.tell() - size, size, os.POSIX_FADV_DONTNEED)
+        # The disk then works while we compute, and a large cube does not push all else out of the cache.
+        _release(self._file, 0, self._file.tell())
 
     def header(self) -> bytes:
         bands, samples = self._line.shape

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -104,7 +104,17 @@ def open_capture(
         white or find_reference(scan.path, WHITE),
         white_dark or (None if white else find_reference(scan.path, WHITE_DARK)),
     )
-    return Capture(scan, *(found and open_cube(found) for found in paths))
+    capture = Capture(scan, *(open_cube(found) if found else None for found in paths))
+    return _split_autodark(capture) if "autodarkstartline" in scan.header else capture
+
+
+def _split_autodark(capture: Capture) -> Capture:
+    """Some cameras close the shutter for the last lines of the scan's own file."""
+    scan, first = capture.scan, capture.scan.header.count("autodarkstartline")
+    if not 0 < first < scan.lines or scan.interleave == "bsq":
+        return capture
+    dark = replace(scan, lines=scan.lines - first, offset=scan.offset + first * scan.line_bytes)
+    return replace(capture, scan=replace(scan, lines=first), dark=capture.dark or dark)
 
 
 def _reference_in(folder: Path, prefix: str) -> Path:

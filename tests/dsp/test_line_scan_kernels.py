@@ -67,6 +67,7 @@ def test_means_and_correlations_leave_out_missing_values():
 def test_a_noisy_band_goes_alone_and_an_even_scene_decides_nothing():
     assert quiet_bands(np.array([0.99, 0.5, 0.5, 0.99, 0.94]), 0.95).tolist() == [1, 1, 0, 1, 1, 0]
     assert quiet_bands(np.array([0.2, 0.3, 0.96, 0.1, 0.2]), 0.95) is None
+    assert quiet_bands(np.array([0.99, 0.5]), 0.95, np.array([400, 410, 600])).all()
 
 
 def test_the_transformations_equal_plain_references():

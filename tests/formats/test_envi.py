@@ -97,7 +97,8 @@ def test_two_detectors_have_an_exposure_each(real_data):
 
 def test_a_header_as_untidy_as_they_come(tmp_path):
     text = (
-        "ENVI\r\n; samples = 9\r\ndescription = { a = b\\c\r\n bands = 7 }\r\n\r\nSamples   = 2\r\nlines= 1\r\n"
+        "ENVI\r\n; samples = 9\r\ndescription = { a = b\\c\r\n bands = 7 }\r\n\r\nSamples   = 2\r\n"
+        "lines= 1\r\n"
         "bands = 3\r\nsensor type =\r\ninterleave = BIL\r\ndata type = 12\r\nerrors = none\r\ntint = 1,5\r\n"
         "acquisition date = 31-01-2020\r\nWavelength = { \r\n 400.5\r\n; note\r\n, 401.5\r\n, 402.5\r\n}\r\n"
     )
@@ -138,7 +139,8 @@ def test_every_type_and_interleave_big_endian_after_an_offset(tmp_path, code, in
     order = {"bil": (0, 2, 1), "bsq": (2, 0, 1), "bip": (0, 1, 2)}[interleave]
     (tmp_path / "x.raw").write_bytes(b"skip me" + pixels.transpose(order).tobytes())
     (tmp_path / "x.hdr").write_text(
-        f"ENVI\nsamples=4\nlines=5\nbands=3\ninterleave={interleave}\ndata type={code}\nbyte order=1\nheader offset=7"
+        f"ENVI\nsamples=4\nlines=5\nbands=3\ninterleave={interleave}\ndata type={code}\n"
+        "byte order=1\nheader offset=7"
     )
     np.testing.assert_array_equal(open_cube(tmp_path / "x.hdr").read(2, 4).transpose(0, 2, 1), pixels[2:4])
 

@@ -1,16 +1,12 @@
 """Work through a scan on every core, in order, with only a few blocks in memory."""
 
-import os
 import shutil
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
-
 from photic.errors import PhoticError, UsageError
+from photic.threads import map_on_cores
 
 Result = TypeVar("Result")
 _MOST_THREADS = 8
@@ -19,15 +15,10 @@ _MOST_THREADS = 8
 
 def map_blocks(work: Callable[[int, int], Result], lines: int, block_lines: int) -> Iterator[Result]:
     """Yield `work(start, stop)` for each block of lines."""
-    threads = min(os.cpu_count() or 1, _MOST_THREADS)
-    waiting: deque[Future[Result]] = deque()
-    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
-        for start in range(0, lines, block_lines):
-            waiting.append(pool.submit(work, start, min(start + block_lines, lines)))
-            if len(waiting) > threads + 1:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+    starts = range(0, lines, block_lines)
+    return map_on_cores(
+        lambda start: work(start, min(start + block_lines, lines)), starts, most_threads=_MOST_THREADS
+    )
 
 
 def prepare_folder(folder: Path, needed_bytes: float) -> None:

@@ -166,8 +166,8 @@ def _scale(
     if along is None:
         along, across = fine.cube.lines / coarse.cube.lines, across or fine.cube.samples / coarse.cube.samples
         notes.append(
-            f"The pixel sizes are not known, so both scans were taken to cover the same area: a SWIR pixel is "
-            f"{along:.3g} x {across:.3g} VNIR pixels. If it is not, give --scale."
+            f"The pixel sizes are not known, so both scans were taken to cover the same area: a SWIR "
+            f"pixel is {along:.3g} x {across:.3g} VNIR pixels. If it is not, give --scale."
         )
     across = along if across is None else across
     if not all(1 / 4 <= factor <= _MOST_SCALE for factor in (along, across)):
@@ -188,7 +188,7 @@ def _shrunk_layout(layout: CoreLayout, along: float, across: float, lines: int) 
 
 
 def _grid(first_line: int, lines: int, samples: int) -> np.ndarray:
-    return np.stack(np.mgrid[first_line : first_line + lines, :samples], axis=-1)
+    return np.mgrid[first_line : first_line + lines, :samples].transpose(1, 2, 0)
 
 
 def _orient(
@@ -269,7 +269,11 @@ def _join(
         [np.floor(places[..., 0].min()), np.ceil(places[..., 0].max())], 0, coarse.cube.lines - 1
     )
     low, high = reached.astype(int)
-    warp_cube(coarse.clean_reflectance(low, high + 1), places - (low, 0), joined[:, own_bands:])
+    warp_cube(
+        coarse.clean_reflectance(low, high + 1),
+        np.ascontiguousarray(places - (low, 0)),
+        joined[:, own_bands:],
+    )
     return joined
 
 

@@ -21,7 +21,7 @@ def info(path: Path | str) -> dict[str, Any]:
     return {
         "header": str(cube.path),
         "samples": cube.samples,
-        "lines": cube.lines,
+        "lines": header.count("lines"),
         "bands": cube.bands,
         "wavelengths": [] if cube.wavelengths_nm is None else cube.wavelengths_nm.tolist(),
         "data_type": cube.dtype.name,

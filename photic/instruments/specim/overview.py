@@ -60,9 +60,9 @@ class Overview:
                 "interpolation": "nearest",
             }
             brightest = _limits(self._colours[np.isfinite(self._map)])[1]
-            photo.imshow(np.sqrt(np.nan_to_num(0.8 * self._colours / brightest).clip(0, 1)), **placing)
+            photo.imshow(np.sqrt(np.nan_to_num(0.55 * self._colours / brightest).clip(0, 1)), **placing)
             for edge in layout.transect or ():
-                photo.axvline(edge, color="white", linewidth=0.7, linestyle="--")
+                photo.axvline(edge, color="tab:cyan", linewidth=1, linestyle="--")
             photo.set(
                 title="Core and transect",
                 xlabel="Sample",
@@ -80,7 +80,7 @@ class Overview:
             for axes, name in zip(profiles, names, strict=True):
                 axes.plot(means[name], along, linewidth=0.8)
                 axes.set_title(_TITLES.get(name, name))
-                axes.locator_params("x", nbins=3)
+                axes.locator_params("x", nbins=3, prune="upper")
             if (is_odd := means.get(UNFAMILIAR.name, np.zeros(1)) > 0.5).any():
                 profiles[0].plot(means[names[0]][is_odd], along[is_odd], ".", color="tab:red", markersize=3)
                 profiles[0].set_xlabel("red: unfamiliar")

@@ -31,7 +31,7 @@ def predict(
     if not (source.is_dir() or has_header or source.suffix.lower() in (".hdr", *filter(None, DATA_SUFFIXES))):
         return _predict_table(source, model, output)
     beside = Outputs(
-        output, *(output.parent / f"{output.stem}_{name}" for name in ("maps.hdr", "overview.png"))
+        output, output.parent / f"{output.stem}_maps.hdr", output.parent / f"{output.stem}_overview.png"
     )
     outputs = beside if output.suffix and not output.is_dir() else Outputs.within(output)
     return run_scan(open_scan(source, options), model, outputs, progress)

@@ -201,7 +201,7 @@ def scan_notes(scan: Scan) -> list[str]:
             f"Lumo dropped {unplaced or 'some'} lines of {cube.path.stem} and does not say where, "
             "so depths below each loss are too small."
         )
-    if extra := cube.stored_lines() - cube.lines:
+    if extra := cube.stored_lines() - cube.header.count("lines"):
         notes.append(f"{cube.data_path.name} holds {extra} lines past its header's count; unused.")
     return notes
 
@@ -215,9 +215,8 @@ def _band_notes(processor: LineProcessor) -> list[str]:
     if not is_kept.all() and (wavelengths_nm := scan.cube.wavelengths_nm) is not None:
         runs = np.flatnonzero(np.diff(is_kept, prepend=True, append=True)).reshape(-1, 2)
         spans = [f"{wavelengths_nm[first]:.0f}-{wavelengths_nm[end - 1]:.0f}" for first, end in runs[:6]]
-        notes.append(
-            f"Removed {(~is_kept).sum()} noisy or empty bands: {', '.join(spans + ['...'] * (len(runs) > 6))} nm."
-        )
+        listed = ", ".join(spans + ["..."] * (len(runs) > 6))
+        notes.append(f"Removed {(~is_kept).sum()} noisy or empty bands: {listed} nm.")
     if empty := [name for name, index in processor.indices.items() if index is None]:
         notes.append(f"These indices need a removed band, and are empty: {', '.join(empty)}.")
     if absent := [name for name in scan.options.indices if name not in processor.indices]:

@@ -1,5 +1,6 @@
 """Users' tables for training: spectra with measured values, or depth intervals with measured sizes."""
 
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,11 +51,23 @@ def _names(table: TextTable, *aliases: str) -> np.ndarray | None:
     return None if column is None else table.text(column)
 
 
+def core_key(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+
+
+def _cores(table: TextTable) -> np.ndarray | None:
+    """Each under its first spelling: a core split by letter case would be held out against itself."""
+    if (names := _names(table, "core", "lake")) is None:
+        return None
+    first: dict[str, str] = {}
+    return np.array([first.setdefault(core_key(name), name) for name in names.tolist()], str)
+
+
 def spectra_samples(table: TextTable, target: str) -> Samples:
     """Rows are ordered by the columns `core` and `depth`, if there are such; a `sample` groups patches."""
     wavelengths_nm, spectra = read_spectra(table)
     values, rows = table.numbers(table.require(target)), np.arange(len(table))
-    cores, names = _names(table, "core", "lake"), _names(table, "sample", "sample id")
+    cores, names = _cores(table), _names(table, "sample", "sample id")
     cores = np.full(len(table), "") if cores is None else cores
     first_rows = rows
     if names is not None:
@@ -83,13 +96,18 @@ class Intervals:
 def read_intervals(table: TextTable, target: str, depth_unit: str | None, classes: SizeClasses) -> Intervals:
     top_mm, bottom_mm = (_depths_mm(table, names, depth_unit) for names in (TOP_NAMES, BOTTOM_NAMES))
     values, notes = _measured(table, target, classes)
+    for names, depths_mm in ((TOP_NAMES, top_mm), (BOTTOM_NAMES, bottom_mm)):
+        if len(bad := np.flatnonzero(np.isfinite(values) & ~np.isfinite(depths_mm))):
+            raise table.error_at(
+                bad[0], table.require(*with_units(names)), "is no depth. Give one, or remove the row."
+            )
     if len(bad := np.flatnonzero(np.isfinite(values) & ~(bottom_mm > top_mm))):
         raise table.error_at(
             bad[0], table.require(*with_units(BOTTOM_NAMES)), "is not below the interval's top."
         )
-    paths, cores = _names(table, "scan"), _names(table, "core", "lake")
-    cores = np.full(len(table), "") if cores is None and paths is None else paths if cores is None else cores
-    assert cores is not None
+    paths = _names(table, "scan")
+    if (cores := _cores(table)) is None:
+        cores = np.full(len(table), "") if paths is None else paths
     scans: dict[str, Path] = {}
     for row, path in enumerate([] if paths is None else paths.tolist()):
         found = Path(table.source).parent / path.replace("\\", "/")

@@ -18,7 +18,14 @@ from photic.formats.text_table import TextTable, read_table
 from photic.instruments.specim.patches import interval_spectra
 from photic.instruments.specim.process import scan_notes
 from photic.instruments.specim.scan_store import safe_name
-from photic.instruments.specim.tables import TOP_NAMES, Intervals, read_intervals, spectra_samples, with_units
+from photic.instruments.specim.tables import (
+    TOP_NAMES,
+    Intervals,
+    core_key,
+    read_intervals,
+    spectra_samples,
+    with_units,
+)
 from photic.models.grain_size.model import CoreModel, match_bands
 from photic.models.grain_size.samples import Samples, SizeClasses
 from photic.models.grain_size.training import Training, TrainingOptions, fit_model
@@ -123,16 +130,16 @@ def _read_samples(
             raise PhoticError(f"{error}{hint}") from error
     intervals = read_intervals(text, target, sampling.depth_unit, sampling.size_classes)
     cores = np.unique(intervals.cores[np.isfinite(intervals.values)]).tolist()
-    paths = {name.casefold(): path for name, path in {**intervals.scans, **scans}.items()}
+    paths = {core_key(name): path for name, path in {**intervals.scans, **scans}.items()}
     if len(cores) == 1 and "" in scans:
-        paths[cores[0].casefold()] = scans[""]
+        paths[core_key(cores[0])] = scans[""]
     if not cores:
         raise PhoticError(f"{text.source} has no row with a value of '{target}'.")
-    if missing := [core for core in cores if core.casefold() not in paths]:
+    if missing := [core for core in cores if core_key(core) not in paths]:
         raise UsageError(f"No scan is named for the core '{missing[0]}'. Give --scan CORE=PATH.")
     parts, notes = [], list(intervals.notes)
     for core in cores:
-        scan = open_scan(paths[core.casefold()], scan_options)
+        scan = open_scan(paths[core_key(core)], scan_options)
         inputs += scan.files
         parts.append(_core_samples(scan, core, intervals, sampling, notes))
     return _on_common_bands(parts), notes
@@ -152,8 +159,8 @@ def _core_samples(
         )
     )
     counts = np.array([len(spectra) for spectra in found])
-    ends_mm = np.sort(scan.layout.depth_mm(np.array([0, scan.cube.lines - 1])))
-    outside = f"intervals lie outside {scan.cube.path} ({ends_mm[0]:.0f} to {ends_mm[1]:.0f} mm), or under its masks"
+    low_mm, high_mm = np.sort(scan.layout.depth_mm(np.array([0, scan.cube.lines - 1])))
+    outside = f"intervals lie outside {scan.cube.path} ({low_mm:.0f} to {high_mm:.0f} mm), or are masked"
     if not counts.any():
         raise PhoticError(f"All {outside}. Check the scale, the core's top and the depths' unit.")
     notes += scan_notes(scan) + [f"{(counts == 0).sum()} of {len(rows)} {outside}."] * bool(
@@ -216,7 +223,7 @@ def _draw(path: Path, training: Training, inputs: list[Path]) -> None:
         axes["B"].set(
             title="Held-out R², at least 0", xlabel="× with band selection" * (importance is not None)
         )
-        axes["B"].invert_yaxis()
+        axes["B"].set_ylim(len(transforms) - 0.5, -0.5)
         axes["B"].legend(loc="upper left", bbox_to_anchor=(1, 1))
         if importance is not None:
             axes["C"].plot(model.bands_nm, importance, linewidth=0.8)

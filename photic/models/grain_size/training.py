@@ -1,16 +1,13 @@
 """Compare transformations and methods on held-out rows, and fit the best to all rows."""
 
 import math
-import os
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, NamedTuple, get_args
 
 import numpy as np
 from pydantic import BeforeValidator, Field
-from threadpoolctl import threadpool_limits
 
 from photic.dsp.reflectance import (
     BandPlan,
@@ -31,6 +28,7 @@ from photic.models.novelty import fit_novelty
 from photic.models.regression_scores import mean_absolute_percent, r_squared, rmse
 from photic.progress import Progress, no_progress
 from photic.settings import Settings
+from photic.threads import map_on_cores
 
 MIN_SAMPLES = 2 * BLOCKS
 _USUAL_MOST_BANDS = 300
@@ -188,7 +186,9 @@ def _fit_members(
 def _choose_bands(samples: Samples, options: TrainingOptions) -> tuple[BandPlan, np.ndarray]:
     wavelengths_nm, is_quiet = samples.wavelengths_nm, samples.is_quiet
     if is_quiet is None:
-        is_quiet = quiet_bands(neighbour_correlations([samples.spectra.T]), options.min_correlation)
+        is_quiet = quiet_bands(
+            neighbour_correlations([samples.spectra.T]), options.min_correlation, wavelengths_nm
+        )
     is_kept = (samples.spectra > 0).mean(axis=0) >= 0.9
     kept = np.flatnonzero(is_kept if is_quiet is None else is_kept & is_quiet)
     low_nm, high_nm = options.range_nm
@@ -236,16 +236,9 @@ def _predict_folds(
         ([c for c in candidates if c.transform == name], fold) for name in sorted(features) for fold in folds
     ]
     predicted: dict[Candidate, list[np.ndarray]] = {candidate: [] for candidate in candidates}
-    work = partial(_predict_fold, features, samples, options)
-    pool = ThreadPoolExecutor(os.cpu_count())
-    try:
-        with threadpool_limits(1):
-            for done, results in enumerate(pool.map(work, *zip(*jobs, strict=True)), 1):
-                for candidate, values in results.items():
-                    predicted[candidate].append(values)
-                progress(done, len(jobs))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    for results in map_on_cores(lambda job: _predict_fold(features, samples, options, *job), jobs, progress):
+        for candidate, values in results.items():
+            predicted[candidate].append(values)
     return predicted
 
 

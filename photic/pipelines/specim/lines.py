@@ -64,7 +64,7 @@ class LineProcessor:
         """With `maps`, the model runs on every pixel; otherwise on each line's mean spectrum."""
         self.scan, self.bands, self.model = scan, bands, model
         self._predicts_pixels = maps
-        self._model_plan = model and model.plan_for(scan.wavelengths_nm, str(scan.cube.path))
+        self._model_plan = model.plan_for(scan.wavelengths_nm, str(scan.cube.path)) if model else None
         self.kept, self._removed = np.flatnonzero(bands.is_kept), np.flatnonzero(~bands.is_kept)
         wavelengths_nm = scan.cube.wavelengths_nm
         if wavelengths_nm is None:  # Then only the mean is known, as no band is near any wavelength.

@@ -64,7 +64,8 @@ class SpecimPipeline(Pipeline[SpecimSettings]):
 
     def configure(self, settings: SpecimSettings) -> None:
         models = {
-            name: camera.model and load_model(camera.model) for name, camera in settings.cameras.items()
+            name: load_model(camera.model) if camera.model else None
+            for name, camera in settings.cameras.items()
         }
         for name, model in models.items():
             if model:
@@ -155,6 +156,8 @@ class _LiveScan:
             stop = min(start + self._scan.cube.block_lines, end, self._choose_bands(start))
             blocks.append(self._tables(self._processor.process(self._scan.read(start, stop), start), lines))
             start = stop
+        # Fresh pages of cache can cost more than all the processing, above all in a virtual machine.
+        self._scan.cube.release(end)
         return [concatenate(tables) for tables in zip(*blocks, strict=True)]
 
     def _choose_bands(self, line: int) -> int:

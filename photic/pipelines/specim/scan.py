@@ -168,7 +168,7 @@ class Scan:
         sampled = self.sampled_lines(lines or self.layout.line_range(self.cube.lines))
         correlations = neighbour_correlations(map(across_core, sampled))
         share = np.sum(filled, axis=0) / max(np.sum(filled, axis=0).max(), 1e-9)
-        is_quiet = quiet_bands(correlations, self.options.min_correlation)
+        is_quiet = quiet_bands(correlations, self.options.min_correlation, self.cube.wavelengths_nm)
         is_kept = (share > 0.1) if is_quiet is None else (share > 0.1) & is_quiet
         if "bbl" in self.cube.header:
             is_kept &= self.cube.header.numbers("bbl", self.cube.bands) != 0
@@ -202,7 +202,7 @@ def prepare_scan(
 
 
 def open_scan(path: Path | str, options: ScanOptions | None = None) -> Scan:
-    """Open a finished scan: a Lumo data set, an ENVI file of counts with references, or one of reflectance."""
+    """Open a finished scan: a Lumo data set, or ENVI reflectance, or of counts with references."""
     options = options or ScanOptions()
     capture = open_capture(path, options.dark, options.white, options.white_dark)
     cube = capture.scan

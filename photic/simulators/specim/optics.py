@@ -66,7 +66,7 @@ class Optics:
         return full * random.normal(0.06, 0.002, response.shape), response
 
     def _mean_reflectance(self, core: SimulatedCore, line: int) -> np.ndarray:
-        """A pixel gathers the light of its whole area, which matters once it is as large as the finest detail."""
+        """A pixel gathers the light of its whole area, so it blurs a layer's edge."""
         points = math.ceil(self.pixel_mm / _DETAIL_MM)
         down, across = (np.indices((points, points)).reshape(2, -1, 1) + 0.5) / points - 0.5
         depth_mm, across_mm = self.looks_at(line + down, np.arange(self.samples) + across)
@@ -96,7 +96,8 @@ def write_header(path: Path, optics: Optics, lines: int, exposure_ms: float) -> 
     """As Lumo spells one."""
     wavelengths = ",\n".join(f"{nm:.2f}" for nm in optics.wavelengths_nm)
     path.write_text(
-        f"ENVI\ndescription = {{\nFile Imported into ENVI}}\nfile type = ENVI\n\nsensor type = {optics.profile}\n"
+        f"ENVI\ndescription = {{\nFile Imported into ENVI}}\nfile type = ENVI\n\n"
+        f"sensor type = {optics.profile}\n"
         f"simulated = true\nsamples = {optics.samples}\nbands = {optics.bands}\nlines = {lines}\n"
         "errors = {none}\ninterleave = bil\ndata type = 12\nheader offset = 0\nbyte order = 0\n"
         f"fps = 40.00\ntint = {exposure_ms:f}\nWavelength = {{\n{wavelengths}\n}}\n",

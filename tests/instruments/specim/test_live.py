@@ -6,6 +6,7 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import numpy as np
@@ -171,10 +172,7 @@ def test_any_split_of_the_lines_and_any_restart_give_the_same_rows(scanned):
     first = next(payload for source, kind, payload in scanned.records if (source, kind) == ("vnir", "lines"))
 
     def rows(edges, **how):
-        stretches = [
-            {"first": a, "count": b - a, "last_utc_ns": b * 10**7}
-            for a, b in zip(edges, edges[1:], strict=False)
-        ]
+        stretches = [{"first": a, "count": b - a, "last_utc_ns": b * 10**7} for a, b in pairwise(edges)]
         return scanned.replay([("vnir", "lines", first | stretch) for stretch in stretches], **how).rows(
             "vnir_profile"
         )

@@ -114,6 +114,19 @@ def test_bad_references_get_a_message(tmp_path, photic, dark, white, message):
     assert (outcome.status, message in outcome.err, (tmp_path / "out").exists()) == (1, True, False)
 
 
+def test_darks_at_the_end_of_the_scans_own_file_are_used(tmp_path):
+    counts = np.concatenate([flat(1200), flat(200, 2)])
+    scan = core.open_scan(save_capture(tmp_path / "a", counts, None, flat(4200), autodarkstartline=4))
+    assert scan.cube.lines == 4
+    np.testing.assert_allclose(scan.clean_reflectance(0, 4), 0.25)
+
+
+def test_a_scan_of_nothing_but_lost_lines_gives_nan(tmp_path):
+    core.process(save_capture(tmp_path / "a", flat(0), flat(200), flat(3000), wavelength=NM), tmp_path)
+    assert np.isnan(load(tmp_path / "reflectance.hdr")).all()
+    assert (read_profile(tmp_path / "profile.csv")["flags"] & 1).all()
+
+
 def test_a_short_data_file_gets_a_message(tmp_path, photic):
     scan = save_capture(tmp_path / "a", flat(900), flat(200), flat(3000))
     with (scan / "capture/a.raw").open("r+b") as file:

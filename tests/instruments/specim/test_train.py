@@ -137,7 +137,7 @@ def test_a_table_of_spectra_trains_and_is_predicted(tmp_path, photic):
 
 def test_rows_of_spectra_are_grouped_by_sample_and_ordered_by_depth():
     text = "core,sample,depth_cm,y,400,410,420\n" + "".join(
-        f"{row},1,0.1,0.1,0.1\n" for row in ("b,s1,5", "a,s1,9", "a,s2,3", "a,s1,9", "b,,1")
+        f"{row},1,0.1,0.1,0.1\n" for row in ("b,s1,5", "a,s1,9", "A,s2,3", "a,s1,9", "b,,1")
     )
     assert spectra_samples(parse_table(text, "t"), "y").sample.tolist() == [4, 2, 1, 2, 3]
 
@@ -161,6 +161,7 @@ def test_size_distributions_are_reduced_by_folk_and_ward(is_cumulative):
         ("top,bottom,y\n0,1,5", "does not say the unit of 'top'"),
         ("top_cm,y\n0,5", "needs the depth of each sample's bottom"),
         ("top_cm,bottom_cm,y\n0,1,5\n2,1,5", "line 3, column 'bottom_cm': '1' is not below"),
+        ("top_cm,bottom_cm,y\n0,1,5\n,2,5", "line 3, column 'top_cm': '' is no depth"),
         ("top_cm,bottom_cm,z\n0,1,5", "has no column 'y'"),
     ],
 )
