@@ -28,10 +28,8 @@ def show(heading, comparison):
 def count_unfamiliar(plumes, others):
     bands_nm = tuple(METHODS["pigments"]["default"].bands(others.spectra))
     found = pigments.train(plumes, options=pigments.Options(bands_nm=bands_nm)).predict(others.spectra)
-    answered = np.isfinite(found["tchla"])
-    print(
-        f"\n{answered.sum()} of {len(others)} have a result; {found.unfamiliar[answered].sum()} are unfamiliar."
-    )
+    unfamiliar = found.unfamiliar[np.isfinite(found["tchla"])]
+    print(f"\n{len(unfamiliar)} of {len(others)} have a result; {unfamiliar.sum()} are unfamiliar.")
 
 
 def splits(plumes):

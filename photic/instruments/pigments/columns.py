@@ -48,7 +48,6 @@ _BELOW_DETECTION_WORDS = r"(?i)^(<.*|n\.?d\.?|b\.?d\.?l?\.?|lod|bql)$"
 USED_NM = (350, 800)
 _MOST_BANDS = 5000
 _LARGEST_VALUE = 1e9
-_CELLS_AT_ONCE = 1 << 21
 _UNIT_SUFFIX = re.compile(r"(.*?)\s*[(\[]([^()\[\]]*[/\-⁻][^()\[\]]*)[)\]]")
 _BAND = re.compile(r"([a-z]*)(\d{3}(?:\.\d+)?)(?:nm)?(sd)?")
 
@@ -95,14 +94,11 @@ def check_band_count(table: TextTable, count: int) -> None:
 
 
 def absorption_numbers(table: TextTable, columns: list[str], units: str | None) -> np.ndarray:
-    """Some columns at a time, because parsing takes several times the memory of its result."""
-    values, step = np.empty((len(table), len(columns))), max(1, _CELLS_AT_ONCE // len(table))
-    for start in range(0, len(columns), step):
-        names = columns[start : start + step]
-        part = table.matrix(names)
-        part[np.isin(part, (*_FILL_VALUES, _BELOW_DETECTION)) | ~(np.abs(part) < _LARGEST_VALUE)] = np.nan
-        factors = [_factor(table, name, PER_METRE, units, "--absorption-units") for name in names]
-        values[:, start : start + step] = part * factors
+    values = table.matrix(columns)
+    odd = np.flatnonzero((values <= max(_FILL_VALUES)) | (values > _LARGEST_VALUE))
+    is_unknown = np.isin(values.flat[odd], (*_FILL_VALUES, _BELOW_DETECTION))
+    values.flat[odd[is_unknown | (np.abs(values.flat[odd]) > _LARGEST_VALUE)]] = np.nan
+    values *= [_factor(table, column, PER_METRE, units, "--absorption-units") for column in columns]
     return values
 
 

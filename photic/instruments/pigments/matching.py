@@ -44,7 +44,7 @@ def _average_replicates(samples: Samples, labels: Iterable[np.ndarray]) -> Sampl
 
 def _labels(samples: Samples) -> dict[str, np.ndarray]:
     """What replicates have in common, as text that is empty where it is unknown."""
-    labels = {
+    labels: dict[str, np.ndarray] = {
         name: _keys(samples.about[name]) for name in ("id", "cruise", "station") if name in samples.about
     }
     if "time" in samples.about:

@@ -41,12 +41,11 @@ def _similarity(
 
 def _robust_weights(gram: np.ndarray, target: np.ndarray, ridge: float, residuals: np.ndarray) -> np.ndarray:
     """One step of reweighting: a row that the others cannot predict is trusted less."""
-    from scipy.linalg import cho_factor, cho_solve
-
     distrust = 1 + (residuals / (_OUTLIER_MADS * np.median(np.abs(residuals)) + 1e-9)) ** 2
     noisy = gram.copy()
     noisy.flat[:: len(gram) + 1] += ridge * distrust / np.median(distrust)
-    return cho_solve(cho_factor(noisy.T, overwrite_a=True, check_finite=False), target, check_finite=False)
+    # Not SciPy's Cholesky: its own BLAS, loaded this late, escapes the limit on threads.
+    return np.linalg.solve(noisy, target)
 
 
 def _search(
