@@ -110,20 +110,25 @@ def kills(folder, kinds, count):
 
 def damage(folder, kinds, count):
     with demo(folder, kinds):
-        time.sleep(min(15, count))
+        time.sleep(15)
+    damage_journals(folder, count)
+
+
+def damage_journals(folder, count):
     chance, lost = random.Random(0), 0
     stores = list(find_stores(folder).values())
     for store in stores:
         shutil.rmtree(store.results)
     for trial in range(count):
         store = stores[trial % len(stores)]
-        records, path = list(store.records()), store.journal_files()[0].path
+        records, path = list(store.records()), chance.choice(store.journal_files()).path
         whole = path.read_bytes()
         start, size = chance.randrange(len(whole)), chance.choice([1, 7, 512, 4096])
         filling = chance.choice([b"", bytes(size), chance.randbytes(size), None])
         damaged = whole[:start] if filling is None else whole[:start] + filling + whole[start + size :]
         path.write_bytes(damaged)
-        intact = [record for record in records if encode_record(record) in damaged]
+        survivors = b"".join(file.path.read_bytes() for file in store.journal_files())
+        intact = [record for record in records if encode_record(record) in survivors]
         found = list(store.records())
         assert [record for record in found if record.kind != "settings" or record in intact] == intact
         if intact:

@@ -35,7 +35,7 @@ def export(
         rows = photic.export(
             data, topic, output, start=start, end=end, timezone=timezone, metadata=metadata, progress=progress
         )
-    note(f"Wrote {rows:,} rows to {output}.")
+    note(f"Read {rows:,} rows, and wrote {output}.")
 
 
 def reprocess(

@@ -18,21 +18,19 @@ _PLAIN_NUMBER = re.compile(r"([+-]?\d*\.?\d+([eE][+-]?\d+)?|(?i:nan))?")
 class Body:
     """Columns are addressed by position. Empty rows, notes, repeated headers and totals are left out."""
 
-    def __init__(self, text: str, layout: Layout, source: str, first_line: int) -> None:
+    def __init__(self, content: bytes, layout: Layout, source: str, first_line: int) -> None:
         self._source = source
         self._layout = layout
         self._width = len(layout.names)
-        content = text[layout.body_offset :].encode()
         if layout.separator == " ":
             content = re.sub(rb"(?m)^[ \t]+", b"", re.sub(rb"[ \t]+", b" ", content))
-        # A first row of empty cells fixes the width. Its spare column shows rows that are too long.
-        self._content = layout.separator.encode() * self._width + b"\n" + content
+        self._content = content
         sample = pl.Series([cell for row in layout.sample for cell in row], dtype=pl.String)
         self._decimal_mark = spellings.decimal_mark(sample, layout.separator)
         cells = self._without_other_rows(self._read_quickly())
         self._rows = cells[_ROW]
         self._columns = cells.drop(_ROW).get_columns()
-        self.lines: np.ndarray = self._rows.to_numpy() + (first_line + layout.body_line - 1)
+        self.lines: np.ndarray = self._rows.to_numpy() + (first_line + layout.body_line)
         if len(too_long := (self._columns[-1] != "").arg_true()):
             raise PhoticError(
                 f"{source}, line {self.lines[too_long[0]]}: more cells than the {self._width} columns. "
@@ -50,10 +48,21 @@ class Body:
             return self._read(())
 
     def _read(self, numeric: Collection[int], only: Sequence[int] | None = None) -> pl.DataFrame:
+        # A spare column shows rows that are too long.
         schema = {str(n): pl.Float64 if n in numeric else pl.String for n in range(self._width + 1)}
-        options = {"has_header": False, "separator": self._layout.separator, "truncate_ragged_lines": True}
         try:
-            cells = pl.scan_csv(self._content, schema=schema, **options)  # type: ignore[arg-type]
+            cells = pl.scan_csv(
+                self._content,
+                has_header=False,
+                separator=self._layout.separator,
+                skip_lines=self._layout.body_line,
+                schema=schema,
+                encoding="utf8-lossy",
+                raise_if_empty=False,
+                truncate_ragged_lines=True,
+                missing_columns="insert",
+                extra_columns="ignore",
+            )
             cells = cells.select(map(str, only)) if only else cells
             return cells.with_columns(pl.col(pl.String).str.strip_chars().fill_null("")).collect()
         except pl.exceptions.PolarsError as error:
@@ -75,7 +84,8 @@ class Body:
         ):
             is_header = pl.all_horizontal(pl.col(str(n)) == name for n, name in enumerate(names))
             dropped = pl.concat([dropped, cells.filter(is_header)[_ROW]])
-        cells = cells.slice(1) if len(dropped) == 1 else cells.filter(~pl.col(_ROW).is_in(dropped.implode()))
+        if len(dropped):
+            cells = cells.filter(~pl.col(_ROW).is_in(dropped.implode()))
         while len(cells) > 1 and _SUMMARY.fullmatch(str(cells["0"][-1])):
             cells = cells.head(-1)
         return cells

@@ -13,7 +13,7 @@ from photic.formats.spellings import MISSING_WORDS, looks_numeric
 MAX_COLUMNS = 20_000
 _SAMPLE_LINES = 300
 _SAMPLE_CELLS = 20_000
-_SAMPLE_CHARACTERS = 2 << 20
+SAMPLE_BYTES = 2 << 20
 # The comma comes late, because a file with another separator may hold decimal commas.
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _UNIT = re.compile(
@@ -31,7 +31,6 @@ class Layout:
     units: list[str]
     preamble: list[str]
     body_line: int
-    body_offset: int
     sample: list[list[str]]
     """The first rows of data."""
 
@@ -41,9 +40,11 @@ def name_key(name: str) -> str:
     return re.sub(r"[^\w.%+]|_|(?<!\d)\.|\.(?!\d)", "", re.sub(r"(?<=\d),(?=\d)", ".", name).casefold())
 
 
-def find_layout(text: str, source: str, expect: Sequence[str], has_header: bool | None) -> Layout:
-    lines = text[:_SAMPLE_CHARACTERS].split("\n")
-    lines = lines[: min(_SAMPLE_LINES, len(lines) - (len(text) > _SAMPLE_CHARACTERS))]
+def find_layout(
+    head: str, is_cut: bool, source: str, expect: Sequence[str], has_header: bool | None
+) -> Layout:
+    lines = head.split("\n", _SAMPLE_LINES)
+    lines = lines[: min(_SAMPLE_LINES, len(lines) - is_cut)]
     try:
         separator = _find_separator(lines)
         lines = _uncomment_header(lines, separator)
@@ -69,8 +70,7 @@ def find_layout(text: str, source: str, expect: Sequence[str], has_header: bool 
     sample = [rows[number] for number in filled if number >= body_line][
         : max(20, _SAMPLE_CELLS // len(names))
     ]
-    offset = sum(len(line) + 1 for line in lines[:body_line])
-    return Layout(separator, names, has_header, units, lines[:top], body_line, offset, sample)
+    return Layout(separator, names, has_header, units, lines[:top], body_line, sample)
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -92,7 +92,7 @@ def _uncomment_header(lines: list[str], separator: str) -> list[str]:
     """NumPy and many loggers write the header as a comment, just above the numbers."""
     first = next((number for number, line in enumerate(lines) if line.strip() and line[0] != "#"), 0)
     if first and lines[first - 1].startswith("# "):
-        header = "  " + lines[first - 1][2:]  # As long as before, so that offsets hold.
+        header = lines[first - 1][2:]
         cells = _split(lines[first], separator)
         if len(_split(header, separator)) == len(cells) and any(map(looks_numeric, cells)):
             return [*lines[: first - 1], header, *lines[first:]]

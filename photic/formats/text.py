@@ -1,5 +1,6 @@
 """Users' text files, read one way."""
 
+import io
 from pathlib import Path
 
 from photic.errors import PhoticError
@@ -7,11 +8,20 @@ from photic.errors import PhoticError
 MAX_TEXT_BYTES = 4 << 30
 
 
-def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
-    """Any user's text file. A byte that is not UTF-8 becomes U+FFFD, which no number contains."""
+def read_content(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> bytes:
+    """A user's text file, not yet decoded."""
     if path.stat().st_size > max_bytes:
         raise PhoticError(f"{path} is larger than the limit of {max_bytes / 2**20:g} MiB for such a file.")
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    if "\0" in text[:4096]:
+    content = path.read_bytes()
+    if b"\0" in content[:4096]:
         raise PhoticError(f"{path} is not UTF-8 text. If it is a spreadsheet, save it as 'CSV UTF-8'.")
-    return text
+    return content
+
+
+def decode(content: bytes) -> str:
+    """With any line ending as `\\n`. A byte that is not UTF-8 becomes U+FFFD, which no number contains."""
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "replace").read()
+
+
+def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
+    return decode(read_content(path, max_bytes))

@@ -11,8 +11,8 @@ from photic.errors import PhoticError
 from photic.formats import spellings
 from photic.formats.csv_output import FORMULA_START
 from photic.formats.table_body import Body
-from photic.formats.table_layout import Layout, find_layout, name_key
-from photic.formats.text import read_text
+from photic.formats.table_layout import SAMPLE_BYTES, Layout, find_layout, name_key
+from photic.formats.text import decode, read_content
 
 
 def read_table(
@@ -23,15 +23,25 @@ def read_table(
     With `has_header` left open, a first row of nothing but numbers is data, and the columns
     are named "1", "2" and so on.
     """
-    return parse_table(read_text(Path(path)), str(path), expect=expect, has_header=has_header)
+    return parse_table(read_content(Path(path)), str(path), expect=expect, has_header=has_header)
 
 
 def parse_table(
-    text: str, source: str, *, expect: Sequence[str] = (), has_header: bool | None = None, first_line: int = 1
+    text: str | bytes,
+    source: str,
+    *,
+    expect: Sequence[str] = (),
+    has_header: bool | None = None,
+    first_line: int = 1,
 ) -> "TextTable":
     """As `read_table`, for a table within another format, which starts at `first_line` of `source`."""
-    layout = find_layout(text, source, expect, has_header)
-    return TextTable(source, layout, Body(text, layout, source, first_line))
+    content = text.encode(errors="replace") if isinstance(text, str) else text
+    if re.search(rb"\r(?!\n|\Z)", content[:SAMPLE_BYTES]):  # polars ends lines only at a line feed.
+        content = decode(content).encode()
+    layout = find_layout(
+        decode(content[:SAMPLE_BYTES]), len(content) > SAMPLE_BYTES, source, expect, has_header
+    )
+    return TextTable(source, layout, Body(content, layout, source, first_line))
 
 
 class TextTable:

@@ -111,6 +111,18 @@ def test_a_column_that_begins_as_plain_numbers_is_still_read_with_care(late, exp
         np.testing.assert_array_equal(table.matrix(["id", "x"])[-2:], [[7, 1], [8, expected]])
 
 
+@pytest.mark.parametrize("text", ['5" core\nx,y,z\n\n1\n', "\ufeffx,y,z\r\n1\r\n", "x,y,z\n1,,\n"])
+def test_a_short_first_row_does_not_narrow_the_table(text):
+    table = parse_table(text + "4,5,6\n" * 3, "t.csv")
+    np.testing.assert_array_equal(table.matrix("xyz")[:2], [[1, np.nan, np.nan], [4, 5, 6]])
+
+
+def test_a_header_alone_is_an_empty_table_and_a_byte_order_mark_is_no_digit():
+    assert parse_table("x,y\n", "t.csv").matrix("xy").shape == (0, 2)
+    assert parse_table("x,y", "t.csv").text("x").tolist() == []
+    assert parse_table("\ufeff1,2\n3,4\n", "t.csv").matrix("12").tolist() == [[1, 2], [3, 4]]
+
+
 def test_a_workbook_is_named_as_not_text(tmp_path):
     (tmp_path / "t.xlsx").write_bytes(b"PK\x03\x04\x00\x00")
     with pytest.raises(PhoticError, match="CSV UTF-8"):
