@@ -53,11 +53,8 @@ def kernels(grown):
     species = fit(grown, max_epochs=2)
     session = onnx_session(paper)
     scaled = Scaling(paper.bundle.arrays["knots"], paper.bundle.arrays["levels"]).apply(features)
-    np.testing.assert_allclose(
-        np.fmax(paper.predict(features)[1], theirs := session.run(None, {"scaled": scaled})[0].max(axis=1)),
-        theirs,
-        atol=1e-3,
-    )
+    ours, theirs = paper.predict(features)[1], session.run(None, {"scaled": scaled})[0].max(axis=1)
+    np.testing.assert_allclose(ours[np.isfinite(ours)], theirs[np.isfinite(ours)], atol=1e-3)
     for title, model in [("Paper's network", paper), ("Default", default), ("Default, 30 classes", species)]:
         for batch in (64, 256, 1024, 32_768):
             ours = in_batches(model.predict, features, batch)

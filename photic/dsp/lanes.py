@@ -10,8 +10,11 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba import extending, types
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+# numba supplies an intrinsic's first argument itself, which a type checker cannot know.
+intrinsic: Callable[..., Any] = extending.intrinsic
 
 WIDE = 64 if binding.get_host_cpu_features().get("avx512f") else 16
 """The width at which four sums and their operands just fit in the registers."""

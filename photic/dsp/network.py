@@ -6,7 +6,7 @@ particle, so every step stays in the cache and no particle's result depends on i
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -58,7 +58,8 @@ def pack_clusters(centres: np.ndarray, whiteners: np.ndarray) -> np.ndarray:
     """
     offsets = -np.einsum("ci,cio->co", centres, whiteners)
     affine = np.concatenate([offsets[:, :, None], whiteners.swapaxes(1, 2)], axis=2)
-    return np.ascontiguousarray(affine[:, np.tri(*affine.shape[1:], k=1, dtype=bool)], np.float32)
+    outputs, terms = np.tril_indices(centres.shape[1], 1, centres.shape[1] + 1)
+    return np.ascontiguousarray(affine[:, outputs, terms], np.float32)
 
 
 def classify(features: np.ndarray, columns: np.ndarray, plan: Plan) -> tuple[np.ndarray, np.ndarray]:
@@ -78,9 +79,13 @@ def _compiled() -> Callable[..., None]:
     features = types.Array(single, 2, "A", readonly=True)
     plan = (single[:, :, ::1], single[::1], index[::1], single[:, ::1], index[::1], single[:, ::1])
     signature = (features, index[::1], *plan, types.uint8[::1], single[::1])
-    return kernel(signature_or_function=signature)(_classify)
+    dispatcher: Any = _classify
+    dispatcher.compile(signature)
+    dispatcher.disable_compile()
+    return dispatcher
 
 
+@kernel
 def _classify(
     features: np.ndarray,
     columns: np.ndarray,

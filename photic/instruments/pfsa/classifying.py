@@ -157,13 +157,13 @@ def _true_codes(particles: Particles, model: Classifier) -> np.ndarray:
 def _with_labels(
     table: Table, particles: Particles, labeller: Labeller, codes: np.ndarray, probability: np.ndarray
 ) -> Table:
-    """An earlier model's results are replaced. A true `label` is kept, as `given_label`."""
-    model, truth = labeller.model, particles.true_label_column()
+    """An earlier model's results are replaced. The user's own `label` is kept, as `given_label`."""
+    model = labeller.model
     columns, arrays = [], {"label": codes, "probability": probability, "model": np.zeros(len(codes))}
     for column in table.schema.columns:
-        is_result = name_key(column.name) in _RESULTS and column.name not in model.feature_names
-        if not is_result or column.name == truth:
-            columns.append(replace(column, name="given_label") if is_result else column)
+        clashes = name_key(column.name) in _RESULTS
+        if not (clashes and particles.is_classified):
+            columns.append(replace(column, name=f"given_{name_key(column.name)}") if clashes else column)
             arrays[columns[-1].name] = table[column.name]
     columns += [
         Column("label", "u1", labels=model.labels),

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -77,6 +78,8 @@ def read_taxonomy(path: str | Path) -> dict[str, str]:
     keys, values = ("label", "species", "variety"), ("class", "phylum", "category", "group")
     table = read_table(path, expect=(*keys, *values))
     labels, classes = table.require(*keys), table.require(*values)
+    if not len(table):
+        raise PhoticError(f"{path} has no rows. List each label and its class.")
     taxonomy: dict[str, str] = {}
     spellings: dict[str, str] = {}
     for row, (label, name) in enumerate(
@@ -109,7 +112,7 @@ def gather(
         raise PhoticError("There are no labelled particles. Give LABEL=FILE, or record samples with --label.")
     names = choose_features(samples, features)
     spellings: dict[str, str] = {}
-    labels = [spellings.setdefault(label.casefold(), label) for label, _ in read if label]
+    labels = [spellings.setdefault(normalize("NFKC", label).casefold(), label) for label, _ in read if label]
     class_of = classes.assign(list(spellings.values()))
     rows = [_complete_rows(particles, names, notes) for particles in samples]
     blank = _pool([particles for label, particles in read if not label], names, notes)

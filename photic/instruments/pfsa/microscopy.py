@@ -76,8 +76,9 @@ def compare(
         notes.append(f"{path} lacks {', '.join(unlisted)}, so its counts cannot be turned into shares.")
     rows = [keys.index(name_key(sample.given_name)) for sample in matched]
     amounts = {name: (values[rows], units) for name, (values, units) in amounts.items()}
-    is_empty = np.isnan([values for values, _ in amounts.values()]).reshape(-1, len(rows)).any(axis=0)
-    if holes := [sample.name for sample, has_hole in zip(matched, is_empty, strict=True) if has_hole]:
+    if holes := [
+        s.name for row, s in enumerate(matched) if any(np.isnan(v[row]) for v, _ in amounts.values())
+    ]:
         notes.append(
             f"{path}: empty cells of {', '.join(holes[:12])} count as not measured. For none seen, put 0."
         )
@@ -164,8 +165,8 @@ def _others(taxon: str, algae: Sequence[str]) -> str:
 
 def _amounts(table: TextTable, column: str) -> np.ndarray:
     values = table.numbers(column)
-    if len(negative := np.flatnonzero(values < 0)):
-        raise table.error_at(negative[0], column, "is negative. Leave a cell empty if it was not measured.")
+    if len(bad := np.flatnonzero((values < 0) | np.isinf(values))):
+        raise table.error_at(bad[0], column, "is negative or infinite. If not measured, leave it empty.")
     return values
 
 

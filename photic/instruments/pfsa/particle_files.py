@@ -96,24 +96,31 @@ class Particles:
         column, values = self.table.schema[name], self.table[name]
         if column.labels:
             return np.array(column.labels)[values]
+        if column.dtype == "str":
+            return values
         distinct, codes = np.unique(values, return_inverse=True)
         spelt = [f"{value:.15g}" if isinstance(value, float) else str(value) for value in distinct.tolist()]
-        return np.array(spelt, str)[codes]
+        return np.array(["" if text == "nan" else text for text in spelt], str)[codes]
 
     def true_label_column(self) -> str | None:
         """A `label` beside a `probability` is a model's opinion, not the truth."""
-        is_classified = self.find("probability") is not None
-        return self.find(*(name for name in LABEL_COLUMNS if not (name == "label" and is_classified)))
+        return self.find(*(name for name in LABEL_COLUMNS if not (name == "label" and self.is_classified)))
 
     def describe_incomplete(self, features: np.ndarray, names: Sequence[str]) -> str:
         """Where the values that are not finite lie. There must be some."""
         is_bad = ~np.isfinite(features)
         row, column = np.argwhere(is_bad)[0]
-        place = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
         return (
             f"{self.source}: {is_bad.any(axis=1).sum():,} of {len(self):,} rows have an empty, NaN or "
-            f"infinite feature (first at {place}, column '{names[column]}')"
+            f"infinite feature (first at {self._place(row)}, column '{names[column]}')"
         )
+
+    def _place(self, row: int) -> str:
+        return f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
+
+    @property
+    def is_classified(self) -> bool:
+        return bool(self.find("label") and self.find("probability"))
 
     @property
     def simulated(self) -> bool:
@@ -152,7 +159,14 @@ class Particles:
         if keys is None or names is None or not (texts := self.text(names)).astype(bool).any():
             yield self
             return
+        if self.find("sample_name") is None and len(nameless := np.flatnonzero(texts == "")):
+            raise PhoticError(
+                f"{self.source}, {self._place(nameless[0])}: '{names}' is empty. Fill in every row's."
+            )
         _, firsts, codes, counts = np.unique(self.text(keys), True, True, True)
+        if len(counts) == len(self) > 1:  # It only numbers the rows.
+            yield self
+            return
         groups = np.split(np.argsort(codes, kind="stable"), counts.cumsum()[:-1])
         for rows in (groups[code] for code in np.argsort(firsts)):
             if texts[rows[0]]:  # The rest passed between samples.

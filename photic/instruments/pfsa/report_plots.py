@@ -11,12 +11,12 @@ from matplotlib.patches import Patch
 from photic.formats.figure import figure
 from photic.instruments.pfsa.composition import Composition
 from photic.instruments.pfsa.microscopy import ALGAL_SHARE, Comparison
-from photic.instruments.pfsa.training_plots import class_colours
+from photic.instruments.pfsa.training_plots import Colour, class_colours
 from photic.models.particles.classifier import Classifier
 
 _MOST_SAMPLES = 60
 _MOST_PANELS = 24
-_UNKNOWN_GREY = (0.8, 0.8, 0.8)
+_UNKNOWN_GREY = (0.8, 0.8, 0.8, 1.0)
 
 
 def draw_shares(path: Path, samples: Sequence[Composition], model: Classifier, simulated: bool) -> None:
@@ -39,7 +39,7 @@ def _caption(sample: Composition) -> str:
     return f"{sample.name[:40]} (n = {sample.counts.sum():,}{concentration})"
 
 
-def _stack(axes: Axes, shares: list[np.ndarray], colours: Sequence[tuple[float, ...]], title: str) -> None:
+def _stack(axes: Axes, shares: list[np.ndarray], colours: Sequence[Colour], title: str) -> None:
     percent = 100 * np.nan_to_num(shares)
     for widths, ends, colour in zip(percent.T, percent.cumsum(axis=1).T, colours, strict=True):
         bars = axes.barh(range(len(shares)), widths, 0.75, ends - widths, color=colour)

@@ -15,11 +15,13 @@ from photic.models.particles.classifier import Classifier
 from photic.models.particles.scaling import fit_scaling
 from photic.models.particles.training import Examples, Trial
 
+Colour = tuple[float, float, float, float]
+
 _MOST_FEATURES = 16
 _MOST_ROWS = 20_000
 
 
-def class_colours(count: int) -> list[tuple[float, ...]]:
+def class_colours(count: int) -> list[Colour]:
     if count <= 10:
         return [matplotlib.colormaps["tab10"](n) for n in [0, 1, 2, 3, 4, 5, 6, 9, 8, 7][:count]]
     return [matplotlib.colormaps["turbo"]((n + 0.5) / count) for n in range(count)]
@@ -82,7 +84,7 @@ def _separation(by_class: list[np.ndarray]) -> np.ndarray:
     return between / (np.mean([rows.var(axis=0) for rows in scaled], axis=0) + 1e-9)
 
 
-def _draw_distributions(axes: Axes, by_class: list[np.ndarray], colours: list[tuple[float, ...]]) -> None:
+def _draw_distributions(axes: Axes, by_class: list[np.ndarray], colours: list[Colour]) -> None:
     ends = np.array([np.quantile(values, [0.01, 0.99]) for values in by_class])
     low, high = ends.min(), ends.max()
     is_logarithmic = low > 0 and high > 30 * low

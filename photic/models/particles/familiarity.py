@@ -41,7 +41,7 @@ class Familiarity(NamedTuple):
     def tuned(self, held_out: np.ndarray, unknown_rate: float) -> "Familiarity":
         """With clusters so wide that this fraction of the scaled, held-out rows falls outside."""
         if unknown_rate == 0:
-            everything = np.full_like(self.bounds, _WIDEST) * np.float32([-1, 1])
+            everything = np.full_like(self.bounds, [-_WIDEST, _WIDEST])
             return self._replace(bounds=everything, whiteners=0 * self.whiteners)
         limit = np.quantile(self.squared_distances(held_out), 1 - unknown_rate, method="higher")
         return self._replace(whiteners=self.whiteners / np.sqrt(max(1.001 * limit, 1)))

@@ -80,6 +80,7 @@ def test_a_spreadsheets_table_reads_as_a_clean_one(model, tmp_path):
         (lambda t: t.head(0), "has no rows"),
         (lambda t: t.with_columns(y=np.nan), "NaN or infinite feature (first at line 2, column 'y')"),
         (lambda t: t.with_columns(y=pl.Series(["1.5"] * 399 + ["dirty"])), "line 401, column 'y': 'dirty'"),
+        (lambda t: t.with_columns(sample=pl.Series(["pond"] + [None] * 399)), "line 3: 'sample' is empty"),
         (lambda t: t.drop("label"), "no 'label' column"),
         (lambda t: t.with_columns(probability=0.5), "no 'label' column of true classes"),
         (
