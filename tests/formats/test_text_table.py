@@ -1,3 +1,5 @@
+import gzip
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,6 +7,7 @@ from hypothesis import strategies as st
 
 from photic.errors import PhoticError
 from photic.formats.table import NO_TIME
+from photic.formats.text import read_text
 from photic.formats.text_table import parse_table, read_table
 
 SAVED = {
@@ -121,6 +124,13 @@ def test_a_header_alone_is_an_empty_table_and_a_byte_order_mark_is_no_digit():
     assert parse_table("x,y\n", "t.csv").matrix("xy").shape == (0, 2)
     assert parse_table("x,y", "t.csv").text("x").tolist() == []
     assert parse_table("\ufeff1,2\n3,4\n", "t.csv").matrix("12").tolist() == [[1, 2], [3, 4]]
+
+
+def test_a_gzipped_table_is_read_within_the_limit(tmp_path):
+    (tmp_path / "t.csv.gz").write_bytes(gzip.compress(b"x,y\n" + b"1,2\n" * 1000))
+    assert read_table(tmp_path / "t.csv.gz").numbers("y").sum() == 2000
+    with pytest.raises(PhoticError, match="larger than the limit"):
+        read_text(tmp_path / "t.csv.gz", max_bytes=1000)
 
 
 def test_a_workbook_is_named_as_not_text(tmp_path):
