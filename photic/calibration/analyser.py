@@ -1,6 +1,5 @@
 """The PFSA's instrument matrix A, which turns four detector voltages into a Stokes vector."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -79,7 +78,7 @@ def _read_bare_matrix(path: Path) -> np.ndarray:
     """Sixteen numbers. If rows or columns are named, the names decide their order."""
     from photic.formats.text_table import parse_table
 
-    text = re.sub(r"(?m)^#.*", "", read_text(path, _MAX_MATRIX_FILE_BYTES))  # As numpy.savetxt heads it.
+    text = read_text(path, _MAX_MATRIX_FILE_BYTES)
     table = parse_table(text, str(path), has_header=False)
     cells = np.char.upper(np.column_stack([table.text(name) for name in table.names]))
     has_header, has_labels = len(cells) == 5 and _are_names(cells[0, -4:]), cells.shape[1] == 5

@@ -1,12 +1,13 @@
 """`photic pfsa`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from photic.cli import pfsa_calibrate, pfsa_models
-from photic.cli.console import Output, command_group, note, progress_bar
+from photic.cli.campaign import is_campaign, run_campaign
+from photic.cli.console import Output, Scheduler, command_group, note, progress_bar
 
 if TYPE_CHECKING:
     from photic.instruments.pfsa.processing import Processed
@@ -20,8 +21,9 @@ def _words(listed: str | None) -> list[str]:
 
 @app.command()
 def process(
-    recording: Annotated[
-        Path, typer.Argument(help="A .npy (n x 5), CSV or TDMS file of I1, I2, I3, I4 and F.")
+    recordings: Annotated[
+        list[Path],
+        typer.Argument(metavar="IN...", help="A .npy (n x 5), CSV or TDMS file of I1, I2, I3, I4 and F."),
     ],
     output: Output,
     rate: Annotated[float | None, typer.Option(help="Samples a second on each channel.")] = None,
@@ -59,8 +61,9 @@ def process(
     simulated: Annotated[
         bool, typer.Option("--simulated", help="Mark the data so, and allow a simulator's model.")
     ] = False,
+    scheduler: Scheduler = None,
 ) -> None:
-    """Find the particles in a recorded signal, and write their 38 features."""
+    """Write the 38 features of a recording's particles. For several, put {name} in the output."""
     from photic.errors import UsageError
     from photic.instruments.pfsa import processing
     from photic.pipelines.pfsa.detection import CHANNELS, Detection
@@ -75,22 +78,23 @@ def process(
         "lowpass_hz": lowpass,
         "longest_pulse_samples": longest_pulse,
     }
+    options: dict[str, Any] = {
+        "rate_hz": rate,
+        "calibration": calibration,
+        "model": model,
+        "channels": _words(channels),
+        "detection": validate(Detection, detection, where="Detection", error_type=UsageError),
+        "volts_per_count": volts_per_count,
+        "skew_samples": [skew * position for position in range(len(CHANNELS))],
+        "clip_level": clip,
+        "peak_fraction": peak_fraction,
+        "simulated": simulated,
+    }
+    if len(recordings) > 1 or is_campaign(output, scheduler):
+        run_campaign(processing.process, recordings, output, scheduler, **options)
+        return
     with progress_bar("Finding particles") as progress:
-        found = processing.process(
-            recording,
-            output,
-            rate_hz=rate,
-            calibration=calibration,
-            model=model,
-            channels=_words(channels),
-            progress=progress,
-            detection=validate(Detection, detection, where="Detection", error_type=UsageError),
-            volts_per_count=volts_per_count,
-            skew_samples=[skew * position for position in range(len(CHANNELS))],
-            clip_level=clip,
-            peak_fraction=peak_fraction,
-            simulated=simulated,
-        )
+        found = processing.process(recordings[0], output, progress=progress, **options)
     _report(found, output)
 
 
@@ -105,6 +109,11 @@ def _report(found: "Processed", output: Path) -> None:
     )
     if found.counts:
         note("Labels: " + ", ".join(f"{label} {count:,}" for label, count in found.counts.items()) + ".")
+    if tally.glowing_s:
+        note(
+            f"For {tally.glowing_s:.3g} s the baseline was itself like pulses, or at the limit, so "
+            "most particles were missed. If the sample was dense, dilute it."
+        )
     if tally.unsettled_s:
         note(f"The baseline was lost for {tally.unsettled_s:.3g} s: a step, a bubble, or too dense a sample.")
 

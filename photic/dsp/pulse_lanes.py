@@ -1,7 +1,7 @@
-"""Sixteen float32 values as one, for kernels whose loops are too short for the compiler to vectorise.
+"""What the pulse kernels add to `lanes`: masks, shuffles and sums, on vectors of sixteen.
 
-LLVM maps them onto whatever vector unit the processor has. A mask is an integer, lane 0 in its
-lowest bit. Nothing here checks bounds. After an edit here, clear numba's cache of the callers.
+A mask is an integer, lane 0 in its lowest bit. Nothing here checks bounds. After an edit here,
+clear numba's cache of the callers.
 """
 
 import operator
@@ -11,26 +11,15 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, type_callable
+
+from photic.dsp.lanes import Lanes
 
 WIDTH = 16
 TAP_GROUP = 9
+_LANES = Lanes(WIDTH)
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
-
-
-class _LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__("PulseLanes")
-
-
-_LANES = _LanesType()
-
-
-@register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes_type: Any) -> None:
-        super().__init__(manager, lanes_type, _VECTOR)
 
 
 def _operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -103,17 +92,38 @@ def load(builder: Any, data: Any, index: Any) -> Any:
     return builder.load(_address(builder, data, index, WIDTH), align=4)
 
 
-@_operation(types.none, None, types.int64, _LANES)
-def store(builder: Any, data: Any, index: Any, lanes: Any) -> None:
-    builder.store(lanes, _address(builder, data, index, WIDTH), align=4)
-
-
 @_operation(types.UniTuple(_LANES, 5), None, types.int64)
 def load_five_channels(builder: Any, data: Any, frame: Any) -> Any:
     """Sixteen rows of a contiguous (n, 5) array of int16 or float32, as one value per column."""
     rows = builder.load(_address(builder, data, builder.mul(frame, _I64(5)), 5 * WIDTH), align=1)
     columns = [_shuffle(builder, rows, rows, range(column, 5 * WIDTH, 5)) for column in range(5)]
     return [column if column.type == _VECTOR else builder.sitofp(column, _VECTOR) for column in columns]
+
+
+@_operation(types.UniTuple(_LANES, WIDTH), None, None, types.int64, types.int64)
+def load_across(builder: Any, data: Any, starts: Any, offset: Any, last: Any) -> Any:
+    """Sixteen values: lane k of value n is data[min(starts[k] + offset, last) + n], of int16 or float32."""
+    rows = []
+    for k in range(WIDTH):
+        index = builder.add(builder.load(builder.gep(starts, [_I64(k)])), offset)
+        index = builder.select(builder.icmp_signed("<", index, last), index, last)
+        row = builder.load(_address(builder, data, index, WIDTH), align=1)
+        rows.append(row if row.type == _VECTOR else builder.sitofp(row, _VECTOR))
+    for size in (8, 4, 2, 1):  # Swapping ever smaller squares across the diagonal transposes them.
+        low = [n + (WIDTH - size) * bool(n & size) for n in range(WIDTH)]
+        for k in (k for k in range(WIDTH) if not k & size):
+            pair = rows[k], rows[k + size]
+            rows[k] = _shuffle(builder, *pair, low)
+            rows[k + size] = _shuffle(builder, *pair, (n + size for n in low))
+    return rows
+
+
+@_operation(types.UniTuple(_LANES, 5), None, types.int64)
+def spread_five(builder: Any, data: Any, index: Any) -> Any:
+    """Five neighbours in a contiguous float32 array, each in every lane of its own value."""
+    return [
+        _spread(builder, builder.load(builder.gep(data, [builder.add(index, _I64(n))]))) for n in range(5)
+    ]
 
 
 @_operation(_LANES, None, types.int64, None, types.int64)
@@ -160,29 +170,21 @@ def lane(builder: Any, lanes: Any, index: Any) -> Any:
     return builder.extract_element(lanes, index)
 
 
-def _reduction(combine: Callable[..., Any]) -> Any:
-    """Reduce four values at once, each into four neighbouring lanes. It is a third of the work."""
+@_operation(_LANES, _LANES, _LANES, _LANES, _LANES)
+def sums(builder: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """The totals of four values, each in four neighbouring lanes. It is a third of the work of four sums."""
 
-    def halve(builder: Any, a: Any, b: Any, size: int) -> Any:
+    def halve(first: Any, second: Any, size: int) -> Any:
         low = [place for place in range(2 * WIDTH) if not place & size]
         high = [place + size for place in low]
-        return combine(builder, _shuffle(builder, a, b, low), _shuffle(builder, a, b, high))
+        return _add(builder, _shuffle(builder, first, second, low), _shuffle(builder, first, second, high))
 
-    def emit(builder: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-        value = halve(builder, halve(builder, a, b, 8), halve(builder, c, d, 8), 4)
-        for step in (2, 1):
-            value = combine(builder, value, _shuffle(builder, value, value, (n ^ step for n in range(WIDTH))))
-        return value
-
-    return _operation(_LANES, _LANES, _LANES, _LANES, _LANES)(emit)
+    value = halve(halve(a, b, 8), halve(c, d, 8), 4)
+    for step in (2, 1):
+        value = _add(builder, value, _shuffle(builder, value, value, (n ^ step for n in range(WIDTH))))
+    return value
 
 
-def _register(symbol: Any, emit: Callable[..., Any]) -> None:
-    type_callable(symbol)(lambda context: lambda a, b: _LANES if a == _LANES and b == _LANES else None)
-    lower_builtin(symbol, _LanesType, _LanesType)(lambda context, builder, _, values: emit(builder, *values))
-
-
-sums, maxima, minima = _reduction(_add), _reduction(_larger), _reduction(_smaller)
 spread = _operation(_LANES, types.float32)(_spread)
 larger = _operation(_LANES, _LANES, _LANES)(_larger)
 smaller = _operation(_LANES, _LANES, _LANES)(_smaller)
@@ -193,7 +195,5 @@ lowest_bit = _operation(types.int64, types.int64)(lambda builder, word: builder.
 highest_bit = _operation(types.int64, types.int64)(
     lambda builder, word: builder.sub(_I64(63), builder.ctlz(word, cgutils.false_bit))
 )
-_register(operator.add, _add)
-_register(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=["contract"]))
-_register(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=["contract"]))
-_register(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
+type_callable(operator.truediv)(lambda _: lambda a, b: _LANES if a == _LANES and b == _LANES else None)
+lower_builtin(operator.truediv, Lanes, Lanes)(lambda context, builder, _, values: builder.fdiv(*values))

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from photic.dsp.jit import kernel
+from photic.dsp.lanes import store
 from photic.dsp.pulse_lanes import (
     TAP_GROUP,
     WIDTH,
@@ -24,7 +25,7 @@ from photic.dsp.pulse_lanes import (
     prefetch,
     smaller,
     spread,
-    store,
+    spread_five,
     sums,
     where,
 )
@@ -42,6 +43,7 @@ _CLAMPED_VARIANCE = 0.9950  # Of a unit Gaussian, clamped so.
 _NOISE_MEMORIES = 4
 _LEARN_EVERY = 4  # The levels are learnt from the first 16 samples of each 64.
 _LEAST_QUIET_SHARE = 0.1
+_CACHE_LINE_BYTES, _HUGE_PAGE_BYTES = 64, 2 << 20
 
 WINDOW = np.dtype(
     [
@@ -64,10 +66,12 @@ SPAN = np.dtype(
         ("pulses", "<i4"),
         ("baseline", "<f4", CHANNELS),
         ("noise", "<f4"),
-        ("is_unsettled", "<i4"),
+        ("is_unsettled", "<i2"),
+        ("is_smooth", "<i2"),
     ]
 )
-"""The account of one stretch of samples. It is unsettled if the baseline was lost in it."""
+"""The account of one stretch of samples. It is unsettled if the baseline was lost in it, and smooth
+if what passed for noise was as slow as pulses are."""
 
 RULES = np.dtype(
     [
@@ -76,6 +80,7 @@ RULES = np.dtype(
         ("release_sigma", "f4"),
         ("least_threshold", "f4"),
         ("least_noise", "f4"),
+        ("smooth_ratio", "f4"),
         ("radius", "i8"),
         ("memory", "i8"),
         ("longest", "i8"),
@@ -100,13 +105,16 @@ PROGRESS = np.dtype(
         ("span_pulses", "i8"),
         ("span_quiet", "i8"),
         ("span_squares", "f8"),
+        ("span_rough", "f8"),
     ]
 )
 """`rise` is where the signal last rose past the release level; `first`, where learning last began;
-`raised` has a bit for each of the last 64 samples that was above it."""
+`raised` has a bit for each of the last 64 samples that was above it. Of the quiet samples' power,
+`span_squares` is what the filter passed and `span_rough` what it stopped."""
 
 IDLE, IN_PULSE, PAST_LIMIT = 0, 1, 2
 _HIGH, _LOW, _QUIET = 0, 1, 2  # The rows of `marks`, which has a bit for each sample of a chunk.
+_WEIGHTS, _NOISE, _THRESHOLD, _SUM_BASELINE = 5, 10, 11, 12  # Places in `levels`, after the five baselines.
 
 _part = kernel(inline="always")
 
@@ -114,8 +122,8 @@ _part = kernel(inline="always")
 @_part
 def _combine(samples: np.ndarray, row: int, count: int, levels: np.ndarray, work: np.ndarray) -> None:
     """Fill the first row of `work` with the channels' weighted sum, less its baseline."""
-    w0, w1, w2 = spread(levels[5]), spread(levels[6]), spread(levels[7])
-    w3, w4, offset = spread(levels[8]), spread(levels[9]), spread(-levels[12])
+    w0, w1, w2, w3, w4 = spread_five(levels, _WEIGHTS)
+    offset = spread(-levels[_SUM_BASELINE])
     for at in range(0, count, WIDTH):
         x0, x1, x2, x3, x4 = load_five_channels(samples, row + at)
         store(work, at, (offset + x0 * w0 + x1 * w1) + (x2 * w2 + x3 * w3 + x4 * w4))
@@ -184,7 +192,7 @@ def _emit(now: np.void, end: int, flags: int, levels: np.ndarray, window: np.voi
     window["flags"] = CUT_OFF if now["rise"] == now["first"] else flags
     for channel in range(CHANNELS):
         window["baseline"][channel] = levels[channel]
-    window["noise"], window["threshold"] = levels[10], levels[11]
+    window["noise"], window["threshold"] = levels[_NOISE], levels[_THRESHOLD]
     now["span_pulses"] += 1
 
 
@@ -226,19 +234,13 @@ def _segment(
 
 @kernel(_nrt=False)
 def _learn(
-    samples: np.ndarray, work: np.ndarray, marks: np.ndarray, levels: np.ndarray, now: np.void, memory: int
+    samples: np.ndarray, work: np.ndarray, marks: np.ndarray, levels: np.ndarray, now: np.void, rules: np.void
 ) -> None:
     """Move the baselines and the noise towards those of the chunk's quiet samples."""
-    clamp, floor, zero = spread(_CLAMP_SIGMA * levels[10]), spread(-levels[11]), spread(0.0)
-    b0, b1, b2, b3, b4 = (
-        spread(levels[0]),
-        spread(levels[1]),
-        spread(levels[2]),
-        spread(levels[3]),
-        spread(levels[4]),
-    )
-    s0 = s1 = s2 = s3 = s4 = squares = zero
-    quiet = 0
+    clamp, floor, zero = spread(_CLAMP_SIGMA * levels[_NOISE]), spread(-levels[_THRESHOLD]), spread(0.0)
+    b0, b1, b2, b3, b4 = spread_five(levels, 0)
+    s0 = s1 = s2 = s3 = s4 = squares = rough = zero
+    quiet, memory = 0, rules["memory"]
     for word in range(_WORDS):
         filtered = load(work, work.shape[1] + 64 * word)
         mask, residual = marks[_QUIET, word] & exceeds(filtered, floor), smaller(magnitude(filtered), clamp)
@@ -247,11 +249,13 @@ def _learn(
         s0, s1 = where(mask, s0 + (x0 - b0), s0), where(mask, s1 + (x1 - b1), s1)
         s2, s3 = where(mask, s2 + (x2 - b2), s2), where(mask, s3 + (x3 - b3), s3)
         s4, squares = where(mask, s4 + (x4 - b4), s4), where(mask, squares + residual * residual, squares)
+        stopped = load(work, rules["radius"] + 64 * word) - filtered
+        rough = where(mask, rough + stopped * stopped, rough)
     if quiet == 0:
         return
     now["learnt"] += quiet
     step = _LEARN_EVERY / min(now["learnt"], memory)
-    first, last = sums(s0, s1, s2, s3), sums(s4, squares, zero, zero)
+    first, last = sums(s0, s1, s2, s3), sums(s4, squares, rough, zero)
     for channel in range(4):
         now["baseline"][channel] += step * lane(first, 4 * channel)
     now["baseline"][4] += step * lane(last, 0)
@@ -259,18 +263,18 @@ def _learn(
     now["variance"] += (power - quiet * now["variance"]) / min(now["learnt"], _NOISE_MEMORIES * memory)
     now["span_quiet"] += quiet
     now["span_squares"] += power
+    now["span_rough"] += _LEARN_EVERY * lane(last, 8)
 
 
 @_part
 def _set_levels(now: np.void, rules: np.void, levels: np.ndarray) -> None:
-    """Five baselines, five weights, the noise, the threshold and the sum's baseline."""
     total = 0.0
     for channel in range(CHANNELS):
         total += now["baseline"][channel] * rules["weights"][channel]
-        levels[channel], levels[CHANNELS + channel] = now["baseline"][channel], rules["weights"][channel]
-    levels[10] = max(np.sqrt(now["variance"]), rules["least_noise"])
-    levels[11] = max(rules["threshold_sigma"] * levels[10], rules["least_threshold"])
-    levels[12] = total
+        levels[channel], levels[_WEIGHTS + channel] = now["baseline"][channel], rules["weights"][channel]
+    levels[_NOISE] = max(np.sqrt(now["variance"]), rules["least_noise"])
+    levels[_THRESHOLD] = max(rules["threshold_sigma"] * levels[_NOISE], rules["least_threshold"])
+    levels[_SUM_BASELINE] = total
 
 
 @_part
@@ -282,13 +286,19 @@ def _has_lost_baseline(now: np.void, rules: np.void) -> bool:
 
 
 @_part
-def _close_span(now: np.void, levels: np.ndarray, span: np.void) -> None:
+def _close_span(now: np.void, rules: np.void, levels: np.ndarray, span: np.void) -> None:
     span["end"], span["samples"], span["busy"] = now["position"], now["span_samples"], now["span_busy"]
-    span["pulses"], span["noise"], span["is_unsettled"] = now["span_pulses"], levels[10], now["must_learn"]
+    span["pulses"], span["noise"], span["is_unsettled"] = (
+        now["span_pulses"],
+        levels[_NOISE],
+        now["must_learn"],
+    )
+    above_floor = now["span_squares"] - now["span_quiet"] * rules["least_noise"] ** 2
+    span["is_smooth"] = 0 < rules["smooth_ratio"] * now["span_rough"] < above_floor
     for channel in range(CHANNELS):
         span["baseline"][channel] = levels[channel]
     now["span_samples"] = now["span_busy"] = now["span_pulses"] = now["span_quiet"] = 0
-    now["span_squares"] = 0.0
+    now["span_squares"] = now["span_rough"] = 0.0
 
 
 @kernel(_nrt=False)
@@ -316,9 +326,16 @@ def scan(
         _set_levels(now, rules, levels)
         row = now["position"] - origin
         _combine(samples, row - rules["radius"], CHUNK + 2 * rules["radius"], levels, work)
-        _compare(work, taps, levels[11], rules["release_sigma"] * levels[10], masks, samples[row + CHUNK :])
+        _compare(
+            work,
+            taps,
+            levels[_THRESHOLD],
+            rules["release_sigma"] * levels[_NOISE],
+            masks,
+            samples[row + CHUNK :],
+        )
         found += _segment(marks, count, now, rules["longest"], levels, windows[found:])
-        _learn(samples[row:], work, marks, levels, now, rules["memory"])
+        _learn(samples[row:], work, marks, levels, now, rules)
         now["position"] += count
         now["span_samples"] += count
         is_whole, is_end = now["span_samples"] == rules["span"], is_last and now["position"] == stop
@@ -327,7 +344,7 @@ def scan(
             _emit(now, now["position"], CUT_OFF, levels, windows[found])
             found += 1
         if is_whole or is_end:
-            _close_span(now, levels, spans[closed])
+            _close_span(now, rules, levels, spans[closed])
             closed += 1
     for index in range(found):
         windows[index]["row"] = windows[index]["start"] - origin
@@ -338,19 +355,21 @@ def make_scratch(radius: int) -> tuple[np.ndarray, ...]:
     """What `scan` works in."""
     marks = np.zeros((3, _WORDS + 1), np.int64)
     work = aligned_rows(2, CHUNK + WIDTH * (radius // 8 + 3))
-    return work, marks, marks.view(np.uint16), np.zeros(13, np.float32)
+    return work, marks, marks.view(np.uint16), np.zeros(_SUM_BASELINE + 1, np.float32)
 
 
 def grouped_taps(taps: np.ndarray) -> np.ndarray:
     """Taps as `convolve` takes them: float32, with zeros up to a whole number of groups."""
-    count = taps.shape[-1]
-    grouped = np.zeros((*taps.shape[:-1], count + -count % TAP_GROUP), np.float32)
-    grouped[..., :count] = taps
-    return grouped
+    return np.append(taps, np.zeros(-len(taps) % TAP_GROUP)).astype(np.float32)
 
 
 def aligned_rows(rows: int, columns: int, make: Callable[..., np.ndarray] = np.zeros) -> np.ndarray:
-    """An array that starts on a cache line: a vector that straddles two costs double."""
-    spare = make(rows * columns + WIDTH, np.float32)
-    start = -spare.ctypes.data % 64 // 4
-    return spare[start : start + rows * columns].reshape(rows, columns)
+    """A float32 array that starts on a cache line: a vector that straddles two costs double.
+
+    A large one lies in whole huge pages, which Linux gives out five times as fast as small ones.
+    """
+    size = 4 * rows * columns
+    unit = _HUGE_PAGE_BYTES if size > _HUGE_PAGE_BYTES // 2 else _CACHE_LINE_BYTES
+    spare = make(size + -size % unit + unit, np.uint8)
+    start = -spare.ctypes.data % unit
+    return spare[start : start + size].view(np.float32).reshape(rows, columns)

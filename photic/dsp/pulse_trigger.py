@@ -23,6 +23,9 @@ from photic.dsp.pulse_scan import (
 
 _WINDOWS_PER_BATCH = 16384
 _LEARNING_ROUNDS = 12
+# The noise that the filter passes over that which it stops, in deviations, where white noise is 1.
+# A real cytometer's channels give up to 4.
+_SMOOTHEST_NOISE = 20
 
 
 @dataclass(frozen=True)
@@ -60,8 +63,10 @@ class Trigger:
         self._span = 2 * CHUNK * math.ceil(longest / CHUNK)
         least_noise = rules.resolution * float(np.linalg.norm(rules.weights)) / 4
         levels = (rules.threshold_sigma, rules.release_sigma, rules.least_threshold, least_noise)
+        stopped = rules.taps - (np.arange(len(rules.taps)) == len(rules.taps) // 2)
+        smooth_ratio = _SMOOTHEST_NOISE**2 * (rules.taps @ rules.taps) / (stopped @ stopped or 1)
         sizes = (len(rules.taps) // 2, max(rules.baseline_samples, CHUNK), longest, self._span)
-        self._rules = np.array([(rules.weights, *levels, *sizes)], RULES)
+        self._rules = np.array([(rules.weights, *levels, smooth_ratio, *sizes)], RULES)
         self._scratch = make_scratch(len(rules.taps) // 2)
         self._now = np.zeros(1, PROGRESS)
         self._now["position"], self._now["must_learn"] = first_sample, True

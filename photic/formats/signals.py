@@ -189,11 +189,11 @@ def _open_tdms(
 
 def _text_tables(path: Path, expect: Sequence[str], progress: Progress) -> Iterator["TextTable"]:
     """A long file in pieces, each read under the file's own header."""
-    from photic.formats.table_layout import find_layout
+    from photic.formats.table_layout import SAMPLE_BYTES, find_layout
     from photic.formats.text_table import parse_table, read_table
 
     size = path.stat().st_size
-    if size <= _TEXT_PIECE_CHARACTERS:
+    if size <= _TEXT_PIECE_CHARACTERS or path.suffix.lower() == ".gz":
         yield read_table(path, expect=expect)
         return
     with path.open(encoding="utf-8-sig", errors="replace") as file:
@@ -205,8 +205,9 @@ def _text_tables(path: Path, expect: Sequence[str], progress: Progress) -> Itera
                 text, str(path), expect=expect, has_header=has_header, first_line=1 + lines_before
             )
             if has_header is None:
-                layout = find_layout(text, str(path), expect, None)
-                header, has_header = text[: layout.body_offset], layout.has_header
+                layout = find_layout(text[:SAMPLE_BYTES], True, str(path), expect, None)
+                above = text.split("\n", layout.body_line)[:-1]
+                header, has_header = "".join(f"{line}\n" for line in above), layout.has_header
             lines_before += text.count("\n", len(header))
             progress(done := done + len(piece), size)
 

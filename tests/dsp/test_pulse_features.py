@@ -4,8 +4,9 @@ import pytest
 from photic.dsp.pulse_features import FeatureExtractor
 from photic.dsp.pulse_filter import channel_taps, lowpass_taps
 from photic.dsp.pulse_names import CLIPPED, COINCIDENT, DOP_ABOVE_ONE, FEATURE_NAMES
-from photic.dsp.pulse_trigger import Trigger, TriggerRules
-from tests.pfsa_signals import FILTER_SIGMA, MATRIX, STOKES, make_signal, reference_features
+from photic.dsp.pulse_scan import WINDOW
+from photic.dsp.pulse_trigger import Pulses, Trigger, TriggerRules
+from tests.pfsa_signals import BASELINE, FILTER_SIGMA, MATRIX, STOKES, make_signal, reference_features
 
 SKEW = np.arange(5) / 5
 
@@ -48,6 +49,25 @@ def test_features_equal_a_float64_reference(gain, skew, cutoff, dtype):
         # Skewness and the mean polarization pass through zero, where only an absolute error has meaning.
         absolute = 1e-4 if name.endswith("skew") else 1e-6 if name[0] in "quv" and "mean" in name else 0
         np.testing.assert_allclose(actual, wanted, rtol=1e-4, atol=absolute, err_msg=name)
+
+
+def test_the_longest_pulse_keeps_its_precision_and_leaves_its_neighbours_alone():
+    signal = make_signal(300_000, [1000, 150_000, 290_000], sigma=[4, 20_000, 9], height=20_000, shot=True)
+    windows = np.zeros(3, WINDOW)
+    windows["row"], windows["length"], windows["baseline"] = (
+        [985, 20_000, 289_970],
+        [30, 1 << 18, 60],
+        BASELINE,
+    )
+    extractor = FeatureExtractor(
+        channel_taps(lowpass_taps(0.1), np.zeros(5)), np.ones(5), MATRIX, 32767, 0.1, 1
+    )
+    pulses = Pulses(signal, windows, np.empty(0))
+    features = extractor.measure(pulses)[0]
+    expected = reference_features(signal, 20_000, 1 << 18, BASELINE)
+    np.testing.assert_allclose(features[:, 1], expected, rtol=1e-4, atol=1e-5)
+    alone = [extractor.measure(pulses._replace(windows=windows[[n]]))[0] for n in range(3)]
+    np.testing.assert_array_equal(features, np.hstack(alone))
 
 
 def test_the_means_are_those_of_the_light():

@@ -100,10 +100,8 @@ class Pfsa(Instrument[PfsaSettings]):
         block = np.zeros((1000, len(CHANNELS)), np.int16)
         block[500:520] = 30_000
         trigger = detector.trigger()
-        for pulses in [*trigger.feed(block), *trigger.finish()]:
-            measure(
-                pulses, detector.extractor(assets.calibration.matrix, settings.peak_fraction), assets.model
-            )
+        extractor = detector.extractor(assets.calibration.matrix, settings.peak_fraction)
+        measure([*trigger.feed(block), *trigger.finish()], extractor, assets.model)
 
     def make_safe(self) -> None:
         self._sampling.make_safe()

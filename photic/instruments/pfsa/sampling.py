@@ -39,6 +39,7 @@ _TURN_S = 0.1
 _DIGITISER_WAIT_S = 5.0
 _NO_PARTICLES_S = 120.0
 _SUMMARY_WAIT_S = 60.0
+_MOST_BEAD_CHANGE = 0.2  # Two runs of the fewest beads allowed differ by 7 %.
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 
@@ -229,7 +230,7 @@ def _count(batches: Iterator[Table], wanted: int, seconds: float, check: Callabl
 
 
 def _summarise(row: Table) -> dict[str, Any]:
-    shown = {name: row[name][-1].item() for name in ("sample", "name", "pulses", "live_s")}
+    shown = {name: row[name][-1].item() for name in ("sample", "name", "particles", "live_s")}
     if "particles_per_ml" in row.schema:
         shown["particles_per_ml"] = row["particles_per_ml"][-1].item()
     if "share" in row.schema:
@@ -241,7 +242,7 @@ def _summarise(row: Table) -> dict[str, Any]:
 
 
 def _calibrate_flow(session: Session, row: Table, known_per_ml: float) -> dict[str, Any]:
-    """Make a bead calibration from the run, and put it to use."""
+    """Make a bead calibration from the run, and put it to use unless it contradicts the last."""
     counting = Counting(
         *(row[name][-1].item() for name in ("pulses", "live_s", "busy_s", "baseline", "noise"))
     )
@@ -252,5 +253,13 @@ def _calibrate_flow(session: Session, row: Table, known_per_ml: float) -> dict[s
     }
     beads = fit_beads(counting, known_per_ml, **made_under)
     beads.save(path := session.folder / f"beads-{beads.id}.h5")
+    if "particles_per_ml" in row.schema:
+        read_per_ml = row["particles_per_ml"][-1].item()
+        if not abs(read_per_ml / known_per_ml - 1) <= _MOST_BEAD_CHANGE:
+            raise PhoticError(
+                f"The bead calibration in use reads {read_per_ml:,.0f} per mL, not {known_per_ml:,.0f}, "
+                "so it stays. Check that the tubing was in the beads, and their concentration. "
+                f"If the new run is right, adopt it with: photic send pfsa use --beads {path}"
+            )
     session.update_settings(beads=path)
     return {"flow_ml_per_s": beads.flow_ml_per_s, "bead_calibration": str(path)}

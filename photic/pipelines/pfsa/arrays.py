@@ -16,6 +16,7 @@ import numpy as np
 from photic.calibration.analyser import AnalyserCalibration
 from photic.dsp.pulse_features import FeatureExtractor
 from photic.dsp.pulse_names import FEATURE_NAMES
+from photic.dsp.pulse_scan import SPAN
 from photic.dsp.pulse_trigger import Pulses
 from photic.errors import PhoticError, UsageError
 from photic.formats.signals import BLOCK_FRAMES, as_frames
@@ -92,9 +93,8 @@ class ParticleFinder:
         head = [self._five_columns(first)]
         resolution = 1.0 if is_counts else find_resolution(head[0])
         polarity = stated_polarity(options.detection)
-        if not (
-            calibration and (calibration.measurements or calibration.simulated)
-        ):  # A bare matrix may be of either sign.
+        knows_polarity = calibration and (calibration.measurements or calibration.simulated)
+        if not knows_polarity:  # A bare matrix may be of either sign.
             polarity = polarity or self._survey(head, resolution)
         polarity = polarity or measured_polarity
         self._blocks = itertools.chain(head, map(self._five_columns, self._blocks))
@@ -167,7 +167,16 @@ class ParticleFinder:
                     yield self._count(waiting.popleft().result())
             yield from (self._count(future.result()) for future in waiting)
 
-    def _pulses(self) -> Iterator[tuple[Pulses, FeatureExtractor]]:
+    def whole_table(self) -> Table:
+        """On one thread. Measuring straight into one table saves a copy, but holds every block till then."""
+        tables = [
+            self._count(self._measure([pulses for batches, _ in jobs for pulses in batches], extractor))
+            for extractor, jobs in itertools.groupby(self._pulses(), lambda job: job[1])
+        ]
+        return concatenate(tables)
+
+    def _pulses(self) -> Iterator[tuple[list[Pulses], FeatureExtractor]]:
+        """Each block's pulses, and what measures them."""
         trigger, rail = self._detector.trigger(), np.inf
         extractor = self._detector.extractor(self._matrix, self._options.peak_fraction)
         spans = []
@@ -175,21 +184,21 @@ class ParticleFinder:
             if block is not None and not self._has_int16_rails and self._options.clip_level is None:
                 known, rail = rail, find_rail(block, self.polarity, rail)
                 extractor = extractor if rail == known else self._extractor_with_rail(rail)
-            for pulses in trigger.finish() if block is None else trigger.feed(block, is_urgent=False):
-                spans.append(pulses.spans)
-                if len(pulses.windows) or block is None:
-                    yield pulses, extractor
+            batches = trigger.finish() if block is None else trigger.feed(block, is_urgent=False)
+            spans += [pulses.spans for pulses in batches]
+            if batches:
+                yield batches, extractor
             if len(spans) > 100 or block is None:
-                self.tally.add_spans(np.concatenate(spans), self._detector)
+                self.tally.add_spans(np.concatenate(spans, dtype=SPAN), self._detector)
                 spans = []
 
     def _extractor_with_rail(self, rail: float) -> FeatureExtractor:
         wiring = replace(self._detector.wiring, clip_low=-rail, clip_high=rail)
         return Detector(wiring, self._options.detection).extractor(self._matrix, self._options.peak_fraction)
 
-    def _measure(self, pulses: Pulses, extractor: FeatureExtractor) -> Table:
+    def _measure(self, batches: Sequence[Pulses], extractor: FeatureExtractor) -> Table:
         absent = {1: [*_NEEDS_ALL_FOUR, "f_mean"], 4: ["f_mean"]}.get(self._channels, [])
-        return Table(self.schema, measure(pulses, extractor, self._model, absent))
+        return Table(self.schema, measure(batches, extractor, self._model, absent))
 
     def _count(self, table: Table) -> Table:
         counts = np.bincount(table["label"], minlength=len(self._model.labels)) if self._model else None
@@ -226,6 +235,11 @@ def find_particles(
     frames = as_frames(np.asarray(samples), "The array")
     blocks = (frames[start : start + BLOCK_FRAMES] for start in range(0, len(frames), BLOCK_FRAMES))
     finder = ParticleFinder(blocks, Options(rate_hz, **options), matrix, model)
-    particles, tally = concatenate(list(finder.tables(threads))), finder.tally
+    is_read_in_place = frames.flags.c_contiguous and frames.shape[1] == len(CHANNELS)
+    if threads == 1 and is_read_in_place and frames.dtype in (np.int16, np.float32):
+        particles = finder.whole_table()
+    else:
+        particles = concatenate(list(finder.tables(threads)))
+    tally = finder.tally
     totals = (tally.pulses, tally.live_s, tally.busy_s, tally.baseline, tally.noise)
     return Found(particles, *totals, finder.conditions)

@@ -17,6 +17,7 @@ CHANNELS: tuple[Channel, ...] = ("I1", "I2", "I3", "I4", "F")
 PEAK_FRACTION = 0.1
 PeakFraction = Annotated[float, Field(ge=0.01, le=0.9)]
 _LOWEST_CUTOFF = 1 / 500  # Of the rate. The filter then has 400 taps.
+_LEAST_ROOM = 0.05  # Of the card's range.
 
 
 class Detection(Settings):
@@ -135,6 +136,13 @@ class Detector:
     def baselines_v(self, spans: np.ndarray) -> np.ndarray:
         """Each span's five baselines, signed so that more light is more."""
         return spans["baseline"] * self._gains + self.wiring.polarity * self.wiring.offset_v
+
+    def is_at_limit(self, spans: np.ndarray) -> np.ndarray:
+        """Whether a watched channel's baseline leaves a pulse no room."""
+        wiring = self.wiring
+        limit = wiring.clip_high if wiring.polarity > 0 else wiring.clip_low
+        room = wiring.polarity * (limit - spans["baseline"][:, self._watched])
+        return np.asarray((room < _LEAST_ROOM * (wiring.clip_high - wiring.clip_low)).any(axis=1))
 
     def trigger_baseline_v(self, spans: np.ndarray) -> np.ndarray:
         return (self.baselines_v(spans) * self._watched).sum(axis=1)

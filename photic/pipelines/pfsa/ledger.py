@@ -92,7 +92,8 @@ class Ledger:
         if tally.live_s or tally.particles:
             tally.flags |= Flag.partial * (not is_whole and tally.live_s < _LEAST_INTERVAL_SHARE * interval_s)
             tally.flags |= Flag.no_flow * (not self._is_flowing) | Flag.not_sample * (not self._is_water)
-            if self._clean is None and is_whole and self._is_flowing and not tally.unsettled_s:
+            is_steady = is_whole and self._is_flowing and not (tally.unsettled_s or tally.glowing_s)
+            if self._clean is None and is_steady:
                 self._clean = Reference(tally.baseline, tally.noise)
             yield self._summaries.row(self._summaries.intervals, tally, self._reference(), time=self._time_ns)
 
@@ -136,9 +137,9 @@ class Ledger:
     def _close_sample(self, status: str, utc_ns: int) -> Iterator[Table]:
         if sample := self.sample:
             self.sample, tally = None, self._in_sample
-            if sample["kind"] == "blank" and status == DONE and tally.live_s:
+            if sample["kind"] == "blank" and status == DONE and tally.live_s and not tally.looks_swamped:
                 self._clean = Reference(tally.baseline, tally.noise)
-            own = {**sample, "status": status, "time": utc_ns}
+            own = {**sample, "status": status, "particles": tally.particles, "time": utc_ns}
             yield self._summaries.row(self._summaries.samples, tally, self._reference(), **own)
 
     def state(self) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -39,18 +40,23 @@ _SHAPES = (
 )
 
 
-def particle_columns(units: str, calibration_id: str, model: Classifier | None) -> tuple[Column, ...]:
-    """The columns that `measure` fills."""
+@functools.cache
+def _feature_columns(units: str) -> tuple[Column, ...]:
     described = _MEANS | {
         f"{signal.lower()}_{name}": f"{text} of {signal}"
         for signal in "Iquv"
         for name, text in zip(SHAPE_NAMES, _SHAPES, strict=True)
     }
     scaled = dict.fromkeys(("i_mean", "f_mean", "i_peak", "i_std", "i_rms"), units) | {"i_var": f"{units}2"}
+    return tuple(Column(name, "f4", scaled.get(name, ""), described[name]) for name in FEATURE_NAMES)
+
+
+def particle_columns(units: str, calibration_id: str, model: Classifier | None) -> tuple[Column, ...]:
+    """The columns that `measure` fills."""
     columns = [
         Column("start_sample", "i8", description="the pulse's first sample"),
         Column("n_samples", "i4", description="the pulse's length"),
-        *(Column(name, "f4", scaled.get(name, ""), described[name]) for name in FEATURE_NAMES),
+        *_feature_columns(units),
         Column("flags", "u1", flags=FLAG_NAMES),
     ]
     if model:
@@ -82,16 +88,19 @@ def accept_model(model: Classifier, conditions: Mapping[str, Any], simulated: bo
 
 
 def measure(
-    pulses: Pulses, extractor: FeatureExtractor, model: Classifier | None, absent: Sequence[str] = ()
+    batches: Sequence[Pulses],
+    extractor: FeatureExtractor,
+    model: Classifier | None,
+    absent: Sequence[str] = (),
 ) -> dict[str, np.ndarray]:
     """`absent` names the features whose channels were not recorded."""
-    features, flags = extractor.measure(pulses)
+    features, flags = extractor.measure(*batches)
     for name in absent:
         features[FEATURE_NAMES.index(name)] = np.nan
     only_id = np.zeros(len(flags), np.uint8)
     arrays = {
-        "start_sample": pulses.windows["start"].copy(),
-        "n_samples": pulses.windows["length"].copy(),
+        "start_sample": np.concatenate([pulses.windows["start"] for pulses in batches]),
+        "n_samples": np.concatenate([pulses.windows["length"] for pulses in batches]),
         **dict(zip(FEATURE_NAMES, features, strict=True)),
         "flags": flags,
         "calibration": only_id,

@@ -52,7 +52,7 @@ def particles_table(
     times_ns: np.ndarray,
     sample: int,
 ) -> Table:
-    arrays = measure(pulses, extractor, assets.model)
+    arrays = measure([pulses], extractor, assets.model)
     only_label = np.zeros(len(times_ns), np.uint8)
     numbers = np.full(len(times_ns), sample, np.int32)
     arrays |= {"time": times_ns, "sample": numbers, "sample_name": only_label, "sample_label": only_label}

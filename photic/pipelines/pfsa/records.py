@@ -85,8 +85,8 @@ def decode_samples(record: Record) -> np.ndarray:
 
 
 def encode_windows(wiring: bytes, stamp: Stamp, found: Sequence[Pulses], margin: int) -> bytes:
-    windows = np.concatenate([pulses.windows for pulses in found])
-    spans = np.concatenate([pulses.spans for pulses in found])
+    windows = np.concatenate([pulses.windows for pulses in found], dtype=WINDOW)
+    spans = np.concatenate([pulses.spans for pulses in found], dtype=SPAN)
     windows["row"] = _rows(windows, margin)
     parts = [wiring, _STAMP.pack(*stamp), _SIZES.pack(len(windows), len(spans), margin)]
     pieces: list[bytes | memoryview] = [*parts, windows.tobytes(), spans.tobytes()]

@@ -36,6 +36,7 @@ class Reference(NamedTuple):
 _SAYS_NOTHING_OF_THE_WATER = Flag.no_flow | Flag.not_sample | Flag.partial
 _SWAMPED_BUSY_SHARE = 0.9
 _SWAMPED_NOISE_RATIO = 10
+_LIKE_CLEAN_RATIO = 2
 
 _SAMPLE_COLUMNS = (
     Column("sample", "i4", description="its number, which its particles carry"),
@@ -44,6 +45,7 @@ _SAMPLE_COLUMNS = (
     Column("label", "str", description="what the operator said that it is"),
     Column("known_per_ml", "f8", "1/mL", "the beads' stated concentration"),
     Column("status", "str", description="done, cancelled or failed"),
+    Column("particles", "i8", description="the rows of `particles` that carry its number"),
 )
 _COMMON_COLUMNS = (
     Column("pulses", "i8"),
@@ -103,11 +105,15 @@ class Summaries:
         is_water = not flags & _SAYS_NOTHING_OF_THE_WATER and tally.live_s > 0
         counting = Counting(tally.pulses, tally.live_s, tally.busy_s, tally.baseline, tally.noise)
         # The few pulses of a swamped trigger are crowds, so they give neither a rate nor classes.
-        is_swamped = self._is_swamped(counting, values["noise_ratio"])
+        is_swamped = self._is_swamped(tally, counting, values["noise_ratio"])
         is_countable = is_water and not is_swamped
         per_ml, is_past_range = (
             self._beads.concentration(counting) if self._beads and is_water else (math.nan, False)
         )
+        if is_swamped and self._beads and per_ml < self._beads.top_per_ml:
+            per_ml = (
+                math.nan
+            )  # Blinded, by noise or by the card's limit. A low count would read as clear water.
         values |= {
             "rate_per_s": counting.rate_per_s if is_countable else math.nan,
             "particles_per_ml": per_ml,
@@ -116,7 +122,10 @@ class Summaries:
         flags |= Flag.lower_bound * (is_swamped or is_past_range)
         return Table.of_row(schema, **values, flags=flags, **own)
 
-    def _is_swamped(self, counting: Counting, noise_ratio: float) -> bool:
+    def _is_swamped(self, tally: Tally, counting: Counting, noise_ratio: float) -> bool:
+        """`noise_ratio` is NaN until clean water has been seen."""
+        if tally.looks_swamped and not 1 / _LIKE_CLEAN_RATIO < noise_ratio < _LIKE_CLEAN_RATIO:
+            return True
         if noise_ratio > _SWAMPED_NOISE_RATIO or counting.busy_s > _SWAMPED_BUSY_SHARE * counting.live_s:
             return True
         return self._beads is not None and self._beads.is_swamped(counting)

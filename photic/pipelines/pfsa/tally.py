@@ -8,6 +8,8 @@ import numpy as np
 from photic.dsp.pulse_names import CLIPPED, COINCIDENT
 from photic.pipelines.pfsa.detection import CHANNELS, Detector
 
+_SWAMPED_SHARE = 0.5
+
 
 @dataclass
 class Tally:
@@ -18,6 +20,8 @@ class Tally:
     """The part of it in which a pulse was open."""
     lost_s: float = 0.0
     unsettled_s: float = 0.0
+    glowing_s: float = 0.0
+    """The part in which the baseline was like a crowd's light: smooth, or at the card's limit."""
     levels_v_s: np.ndarray = field(default_factory=lambda: np.zeros(2 + len(CHANNELS)))
     """Time integrals of the trigger's baseline, the log of its noise, and each channel's baseline."""
     particles: int = 0
@@ -35,13 +39,16 @@ class Tally:
             np.log(spans["noise"], dtype=float),
             *detector.baselines_v(spans).T,
         ]
-        parts = np.array(
-            [seconds, spans["busy"] / rate_hz, seconds * spans["is_unsettled"], *(seconds * levels)]
-        )
+        is_glowing = (spans["is_smooth"] > 0) | detector.is_at_limit(spans)
+        times_s = [seconds, spans["busy"] / rate_hz, seconds * spans["is_unsettled"], seconds * is_glowing]
+        parts = np.array([*times_s, *(seconds * levels)])
         # Added in order, so that the rounding does not depend on how the spans were batched.
-        before = [self.live_s, self.busy_s, self.unsettled_s, *self.levels_v_s]
+        before = [self.live_s, self.busy_s, self.unsettled_s, self.glowing_s, *self.levels_v_s]
         after = np.column_stack([before, parts]).cumsum(axis=1)[:, -1]
-        (self.live_s, self.busy_s, self.unsettled_s), self.levels_v_s = after[:3].tolist(), after[3:]
+        (self.live_s, self.busy_s, self.unsettled_s, self.glowing_s), self.levels_v_s = (
+            after[:4].tolist(),
+            after[4:],
+        )
         self.pulses += int(spans["pulses"].sum())
 
     def add_particles(self, flags: np.ndarray, counts: np.ndarray | None) -> None:
@@ -50,6 +57,11 @@ class Tally:
         self.coincident += int(np.count_nonzero(flags & COINCIDENT))
         if counts is not None:
             self.counts = self.counts + counts if len(self.counts) else counts
+
+    @property
+    def looks_swamped(self) -> bool:
+        """Whether the signal alone, with no clean water to compare, shows particles without gaps."""
+        return max(self.glowing_s, self.unsettled_s) > _SWAMPED_SHARE * self.live_s
 
     @property
     def levels_v(self) -> np.ndarray:

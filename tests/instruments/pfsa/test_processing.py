@@ -205,6 +205,15 @@ def test_bad_input_names_its_cause(process, samples, options, message):
     assert message in process(samples, *options)
 
 
+def test_a_campaign_gives_what_the_plain_command_does(process, photic, tmp_path):
+    plain = process(VOLTS, "--threshold", 6)
+    given = ["--rate", RATE_HZ, "--calibration", tmp_path / "A.csv", "--threshold", 6]
+    words = ["pfsa", "process", tmp_path / "in.npy", *given, "-o", tmp_path / "out/{name}.csv"]
+    assert "1 done" in photic(*words).err
+    assert pl.read_csv(tmp_path / "out/in.csv").equals(plain)
+    assert "1 skipped" in photic(*words).err
+
+
 def test_threads_and_block_edges_change_nothing():
     centres = np.arange(500, 1_100_000, 997)
     counts = np.tile(make_signal(99_700, centres[:100]), (11, 1))

@@ -65,11 +65,13 @@ def lab(tmp_path_factory):
 def test_beads_of_known_concentration_give_later_samples_theirs(lab):
     lab.pour(["PS 2 um"], 15_000)
     result = lab.send("beads 15000 --particles 1500")
-    assert 1500 <= result["pulses"] < 5000
+    assert 1500 <= result["particles"] < 5000
     assert load_beads(result["bead_calibration"]).flow_ml_per_s == pytest.approx(
         Setup().flow_ml_per_s, rel=0.1
     )
 
+    with pytest.raises(PhoticError, match=r"not 5,000, so it stays.*use --beads"):
+        lab.send("beads 5000 --particles 500")
     assert lab.send("beads 30000 --particles 1000 --check")["error_percent"] == pytest.approx(-50, abs=9)
 
     lab.pour({"Microcystis": 7, "Navicula": 3}, 10_000)
@@ -87,7 +89,7 @@ def test_beads_of_known_concentration_give_later_samples_theirs(lab):
         "class"
     ].values.index("Cyanophyta")
     numbers = lab.station.results("pfsa.particles")["sample"]
-    assert np.count_nonzero(numbers == sample["sample"]) == pytest.approx(sample["pulses"], rel=0.05)
+    assert np.count_nonzero(numbers == sample["sample"]) == sample["particles"] == result["particles"]
     wait_until(lambda: not lab.pump.running)
 
 
@@ -109,7 +111,7 @@ def test_the_guide_s_commands_run(lab, photic, tmp_path, monkeypatch):
 
 def test_a_blank_counts_nothing_in_clean_medium(lab):
     lab.pour({}, 0)
-    assert lab.send("blank --seconds 0.5")["pulses"] <= 1
+    assert lab.send("blank --seconds 0.5")["particles"] <= 1
     assert lab.last_sample()["kind"] == "blank"
 
 

@@ -13,6 +13,7 @@ from photic.pipelines.pfsa import records
 from photic.pipelines.pfsa.arrays import find_particles
 from photic.pipelines.pfsa.detection import Wiring
 from photic.pipelines.pfsa.settings import PfsaSettings
+from photic.simulators.pfsa.recording import simulate
 from tests.pfsa_signals import MATRIX, RATE_HZ, make_signal
 from tests.station import Replay
 from tests.support import assert_tables_equal
@@ -163,7 +164,7 @@ def test_a_sample_names_its_particles_and_gets_one_row(tmp_path, files):
     assert particles["sample"].tolist() == [0] * 50 + [1] * 100 + [0] * 50
     assert set(particles.names("sample_name")[50:150]) == {"=pond"}
     assert [row[key].item() for key in ("sample", "name", "label", "status")] == [1, "=pond", "mixed", "done"]
-    assert row["counts"].sum() == 100
+    assert row["counts"].sum() == row["particles"] == 100
     assert row["particles_per_ml"] == pytest.approx(100 / FLOW_ML_PER_S, rel=0.05)
     assert rig.rows("intervals").flagged("not_sample").tolist()[:2] == [True, False]
 
@@ -200,6 +201,33 @@ def test_water_too_dense_to_count_is_a_lower_bound(tmp_path, files, has_beads):
     assert np.isnan([rows["rate_per_s"][-1], *rows["share"][-1]]).all()
     assert not has_beads or np.isnan(rows["per_ml"][-1]).all()
     assert not has_beads or rows["particles_per_ml"][-1] > 10 * rows["particles_per_ml"][0]
+
+
+@pytest.mark.parametrize(("kind", "per_ml"), [("Microcystis", 2e5), ("PS 0.5 um", 2e5), ("PS 10 um", 1e6)])
+def test_a_station_that_starts_in_a_gapless_bloom_does_not_take_it_for_clean(tmp_path, files, kind, per_ml):
+    bloom = simulate([kind], per_ml=per_ml, seconds=0.54).counts
+    rig = Rig(tmp_path, files, beads=None).play(bloom)
+    rig.phase("measure", name="not filtered", kind="blank")
+    rig.play(bloom).phase("finish")
+    rows = rig.play(bloom).play(bloom).rows("intervals")
+    assert rows["live_s"][rows.flagged("lower_bound")].sum() == rows["live_s"].sum() > 1.5
+    assert np.isnan(rows["rate_per_s"]).all()
+
+    after = rig.play(SIGNAL).rows("intervals")
+    assert not after["flags"][-1]
+    assert (after["rate_per_s"][-1], after["noise_ratio"][-1]) == pytest.approx((100, 1), rel=0.1)
+
+
+@pytest.mark.parametrize("lowpass_hz", [2000, 20_000, 90_000, 100_000])
+def test_correlated_noise_is_no_bloom_through_any_filter(tmp_path, files, lowpass_hz):
+    rig = Rig(tmp_path, files, beads=None, model=None, detection={"lowpass_hz": lowpass_hz})
+    assert rig.play(simulate({}, seconds=0.8).counts).rows("intervals")["flags"].tolist() == [0]
+
+
+def test_detectors_held_at_the_card_s_limit_do_not_read_as_clear_water(tmp_path, files):
+    rows = Rig(tmp_path, files).play(np.full((160_000, 5), 32767, np.int16)).rows("intervals")
+    assert rows.flagged("lower_bound").tolist() == [True]
+    assert np.isnan([*rows["particles_per_ml"], *rows["per_ml"][0]]).all()
 
 
 @pytest.mark.parametrize("keeps_all", [False, True])
