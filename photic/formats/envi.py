@@ -117,17 +117,17 @@ class Cube:
     def release(self, stop: int) -> None:
         """Say that the lines before `stop` are done with, so that the system reuses their cache."""
         with self.data_path.open("rb") as file:
-            _release(file, 0, self.offset + stop * self.line_bytes)
+            _release_cache(file, self.offset + stop * self.line_bytes)
 
     def blocks(self) -> Iterator[np.ndarray]:
         for start in range(0, self.lines, self.block_lines):
             yield self.read(start, min(start + self.block_lines, self.lines))
 
 
-def _release(file: BinaryIO, start: int, size: int) -> None:
-    """Start writing these bytes to the disk, and drop from the cache those that are on it already."""
-    if hasattr(os, "posix_fadvise"):
-        os.posix_fadvise(file.fileno(), start, size, os.POSIX_FADV_DONTNEED)
+def _release_cache(file: BinaryIO, size: int) -> None:
+    """Start writing the first `size` bytes to the disk, and drop from the cache those that are on it."""
+    if size > 0 and hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(file.fileno(), 0, size, os.POSIX_FADV_DONTNEED)
 
 
 def _sibling(path: Path, names: Iterable[str]) -> Path | None:
@@ -196,7 +196,7 @@ class CubeWriter:
         self._lines += len(block)
         self._line = np.broadcast_to(np.zeros((), block.dtype), block.shape[1:])
         # The disk then works while we compute, and a large cube does not push all else out of the cache.
-        _release(self._file, 0, self._file.tell())
+        _release_cache(self._file, self._file.tell())
 
     def header(self) -> bytes:
         bands, samples = self._line.shape
