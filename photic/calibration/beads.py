@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 
 from photic.errors import PhoticError
 from photic.formats.bundle import Bundle, check_conditions, load_bundle, save_bundle
@@ -23,6 +24,7 @@ _MOST_BUSY_BEADS = 0.6
 _MOST_BUSY = 0.9
 _NOISY_RATIO = 2
 _SWAMPED_RATIO = 5
+_GLOW_DEVIATIONS = 0.25
 
 
 class Counting(NamedTuple):
@@ -83,12 +85,23 @@ class BeadCalibration:
         # Noise raises the threshold, which hides faint particles.
         return Concentration(per_ml, bool(counting.noise > _NOISY_RATIO * self.noise))
 
+    def class_per_ml(self, counting: Counting, share: np.ndarray) -> np.ndarray:
+        """Each class's particles per mL, up to the top of the range. NaN if the trigger is swamped.
+
+        A share of the capped total would fall as other particles crowd in, so the whole rate is shared out.
+        """
+        if not counting.live_s > 0 or self.is_swamped(counting):
+            return np.full(len(share), np.nan)
+        if counting.pulses == 0:
+            return np.zeros(len(share))
+        return np.minimum(share * counting.rate_per_s / self.flow_ml_per_s, self.top_per_ml)
+
     def is_swamped(self, counting: Counting) -> bool:
         """With no gaps between particles, the trigger takes their glow for its baseline and noise.
 
         It then finds almost nothing, as in clean water. Electrical noise leaves the baseline alone.
         """
-        has_glow = abs(counting.baseline - self.baseline) > counting.noise / 4
+        has_glow = abs(counting.baseline - self.baseline) > _GLOW_DEVIATIONS * counting.noise
         is_blinded = has_glow and counting.noise > _SWAMPED_RATIO * self.noise
         return is_blinded or counting.busy_s > _MOST_BUSY * counting.live_s
 
