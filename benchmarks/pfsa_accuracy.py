@@ -47,21 +47,22 @@ def real():
 
 
 def shares():
+    """The allowances for overlaps were set on other seeds than these."""
     row("Classes", "Per mL", "Raw error", "Without unknown", "Corrected", "Intervals cover")
     diatoms = [name for name, phylum in PHYLUM.items() if phylum == DIATOM]
     for title, kinds, class_of, each in [
         ("7 diatoms", diatoms, None, 5000),
         ("4 categories", PHYLUM, PHYLUM, 1000),
     ]:
-        models = [fit(cultures(kinds, each, seed), class_of) for seed in range(1, 5)]
+        models = [fit(cultures(kinds, each, seed), class_of) for seed in range(21, 25)]
         for per_ml in (4000, 10_000, 20_000):
             row(title, f"{per_ml:,}", *_score_mixtures(models, per_ml))
 
 
 def _score_mixtures(models, per_ml):
     """Mean absolute errors in points, over 25 random mixtures of 5,000 particles and every model."""
-    random, errors, covered = np.random.default_rng(per_ml), [], []
-    for seed in range(25):
+    random, errors, covered = np.random.default_rng([per_ml, 2]), [], []
+    for seed in range(900, 925):
         true = random.dirichlet(np.ones(len(models[0].classes)))
         mixture = dict(zip(models[0].classes, true, strict=True))
         features, counting = measure(mixture, per_ml=per_ml, particles=5000, seed=seed)

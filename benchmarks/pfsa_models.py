@@ -1,5 +1,6 @@
-"""The particle classifier against onnxruntime on one core, then training and the commands.
+"""The particle classifier against onnxruntime on one core, then from file to file.
 
+With the argument `train`, it times training on 192,000 particles.
 Needs: pip install onnx onnxruntime
 """
 
@@ -7,25 +8,38 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import polars as pl
 from onnx import TensorProto, helper, numpy_helper
-from timing import best_seconds, compare
+from timing import compare
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from photic.dsp.pulse_names import FEATURE_NAMES
+from photic.instruments.pfsa.classifying import classify
 from photic.models.particles.scaling import Scaling
 from photic.simulators.pfsa.kinds import CATEGORIES, KINDS
-from tests.models.particles.simulated import count_labels, cultures, fit
+from tests.models.particles.simulated import cultures, fit
 
 PHYLUM = {kind.name: kind.category for kind in KINDS}
+PEER = "polars and onnxruntime"
+PEER_SCRIPT = """
+import sys, onnxruntime, polars
+
+def classify(source, network, output):
+    table = polars.read_csv(source)
+    features = table.to_numpy().astype("f4")
+    scaled = (features - features.mean(axis=0)) / features.std(axis=0)
+    odds = onnxruntime.InferenceSession(network).run(None, {"scaled": scaled})[0]
+    table.with_columns(label=odds.argmax(axis=1), probability=odds.max(axis=1)).write_csv(output)
+"""
 
 
-def onnx_session(model):
+def onnx_model(model):
     """The network alone. Unlike Photic, the peer is handed scaled features, and has no test for strangers."""
     arrays, nodes, constants, source = model.bundle.arrays, [], [], "scaled"
     for layer in range(6):
@@ -36,10 +50,8 @@ def onnx_session(model):
         nodes.append(helper.make_node("Relu" if layer < 5 else "Softmax", [f"sum_{layer}"], [source]))
     ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, None)] for name in ("scaled", source)]
     graph = helper.make_graph(nodes, "paper", *ends, constants)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
     encoded = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
-    return onnxruntime.InferenceSession(encoded.SerializeToString(), options)
+    return encoded.SerializeToString()
 
 
 def in_batches(work, rows, batch):
@@ -51,51 +63,59 @@ def kernels(grown):
     features = np.random.default_rng(0).permutation(np.vstack(list(grown.values())))[:32_768]
     paper, default = (fit(grown, PHYLUM, method=method, max_epochs=2) for method in ("paper", "default"))
     species = fit(grown, max_epochs=2)
-    session = onnx_session(paper)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(onnx_model(paper), options)
     scaled = Scaling(paper.bundle.arrays["knots"], paper.bundle.arrays["levels"]).apply(features)
     ours, theirs = paper.predict(features)[1], session.run(None, {"scaled": scaled})[0].max(axis=1)
     np.testing.assert_allclose(ours[np.isfinite(ours)], theirs[np.isfinite(ours)], atol=1e-3)
-    for title, model in [("Paper's network", paper), ("Default", default), ("Default, 30 classes", species)]:
-        for batch in (64, 256, 1024, 32_768):
+    cases = [("paper's network", paper), ("default, 4 classes", default), ("default, 30 classes", species)]
+    for title, model in cases:
+        for batch in (256, 32_768):
             ours = in_batches(model.predict, features, batch)
             peer = in_batches(lambda part: session.run(None, {"scaled": part}), scaled, batch)
-            compare(
-                f"{title}, batches of {batch:,}", ours, "onnxruntime", peer, len(features), "particles", 9
-            )
-    counts = count_labels(default, features)
-    print(
-        f"Corrected shares: {1e6 * best_seconds(lambda: default.shares(counts, 0.1), repeats=50)[0]:.0f} µs"
-    )
+            job = f"PFSA classifier: {title}, batches of {batch:,}"
+            compare(job, ours, "onnxruntime, paper's network", peer, len(features), "particles", 9)
+    return default, paper, features
 
 
-def timed(title, *arguments):
-    start = time.perf_counter()
-    subprocess.run(
-        [sys.executable, "-m", "photic", "pfsa", *map(str, arguments)], check=True, capture_output=True
-    )
-    print(f"{title}: {time.perf_counter() - start:.1f} s", flush=True)
+def python(*arguments):
+    return lambda: subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
 
 
-def commands(folder):
+def files(folder, default, paper, features):
+    model, network, output = folder / "model.h5", folder / "paper.onnx", folder / "out.csv"
+    default.save(model)
+    network.write_bytes(onnx_model(paper))
+    for rows in (2000, 192_000):
+        table = folder / f"{rows}.csv"
+        pl.DataFrame(np.resize(features, (rows, features.shape[1])), list(FEATURE_NAMES)).write_csv(table)
+        ours = python(
+            "-m", "photic", "pfsa", "classify", table, "--model", model, "-o", output, "--simulated"
+        )
+        peer = python("-c", PEER_SCRIPT + "classify(*sys.argv[1:])", table, network, output)
+        compare(f"`pfsa classify`, {rows:,} rows of CSV", ours, PEER, peer, rows, "particles", 1)
+    script = {}
+    exec(PEER_SCRIPT, script)
+    ours = partial(classify, table, model, output, simulated=True)
+    peer = partial(script["classify"], table, network, output)
+    compare(f"`pfsa.classify()`, {rows:,} rows of CSV", ours, PEER, peer, rows, "particles", 1)
+
+
+def training(folder):
     grown = cultures(CATEGORIES, 60_000, seed=2, per_ml=10_000)
-    tables = [
+    pl.concat(
         pl.DataFrame(rows[:48_000], list(FEATURE_NAMES)).with_columns(label=pl.lit(name))
         for name, rows in grown.items()
-    ]
-    large, small, model = folder / "large.csv", folder / "small.csv", folder / "model.h5"
-    pl.concat(tables).write_csv(large)
-    pl.concat(table.head(500) for table in tables).write_csv(small)
-    timed(
-        f"train, {sum(map(len, tables)):,} particles from CSV, with its report", "train", large, "-o", model
-    )
-    timed("classify, 2,000 particles", "classify", small, "--model", model, "-o", folder / "out.csv")
-    timed("classify, 192,000 particles", "classify", large, "--model", model, "-o", folder / "out.csv")
-    timed("report, 2,000 particles", "report", small, "--model", model, "-o", folder / "report")
+    ).write_csv(folder / "cultures.csv")
+    start = time.perf_counter()
+    python("-m", "photic", "pfsa", "train", folder / "cultures.csv", "-o", folder / "model.h5")()
+    print(f"`pfsa train`, 192,000 particles from CSV, with its report: {time.perf_counter() - start:.0f} s")
 
 
 if __name__ == "__main__":
-    if "commands" not in sys.argv:
-        kernels(cultures(PHYLUM, 1400, seed=1, per_ml=10_000))
-    if "kernels" not in sys.argv:
-        with tempfile.TemporaryDirectory() as scratch:
-            commands(Path(scratch))
+    with tempfile.TemporaryDirectory() as scratch:
+        if "train" in sys.argv:
+            training(Path(scratch))
+        else:
+            files(Path(scratch), *kernels(cultures(PHYLUM, 1400, seed=1, per_ml=10_000)))

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from photic.cli.console import Output, note, print_table, progress_bar
+from photic.cli.campaign import is_campaign, run_campaign
+from photic.cli.console import Output, Scheduler, note, print_table, progress_bar
 
 if TYPE_CHECKING:
     from photic.instruments.pfsa.reporting import Report
@@ -84,16 +85,20 @@ def train(
 
 
 def classify(
-    source: Annotated[str, typer.Argument(metavar="FILE", help=f"FILE is {_FILE}.")],
+    sources: Annotated[list[Path], typer.Argument(metavar="FILE...", help=f"FILE is {_FILE}.")],
     model: Model,
     output: Output,
     simulated: Simulated = False,
+    scheduler: Scheduler = None,
 ) -> None:
-    """Give each particle a label and a probability."""
+    """Give each particle a label and a probability. For several files, put {name} in the output."""
     from photic.instruments.pfsa import classifying
 
+    if len(sources) > 1 or is_campaign(output, scheduler):
+        run_campaign(classifying.classify, sources, output, scheduler, model=model, simulated=simulated)
+        return
     with progress_bar("Classifying") as progress:
-        found = classifying.classify(source, model, output, simulated=simulated, progress=progress)
+        found = classifying.classify(sources[0], model, output, simulated=simulated, progress=progress)
     rows = [
         (label, f"{found.counts[code]:,}", _interval(found.shares, code))
         for code, label in enumerate(found.model.labels)

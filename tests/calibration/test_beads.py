@@ -4,7 +4,7 @@ import pytest
 from photic.calibration.beads import Counting, fit_beads, load_beads
 from photic.errors import PhoticError
 from photic.simulators.pfsa.kinds import CATEGORIES
-from tests.models.particles.simulated import measure
+from tests.models.particles.simulated import count_labels, cultures, fit, measure
 
 RUN = Counting(pulses=900, live_s=10, busy_s=1, baseline=0.1, noise=0.001)
 
@@ -12,6 +12,11 @@ RUN = Counting(pulses=900, live_s=10, busy_s=1, baseline=0.1, noise=0.001)
 @pytest.fixture(scope="module")
 def beads():
     return fit_beads(measure(["PS 2 um"], per_ml=10_000, particles=4000)[1], 10_000)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return fit(cultures(["Microcystis", "Silica 18 um"], 1500, seed=1), max_epochs=4)
 
 
 @pytest.mark.parametrize("mixture", [["Microcystis"], ["Synedra"], ["PS 0.5 um"], CATEGORIES])
@@ -23,6 +28,26 @@ def test_through_the_real_trigger_a_denser_bloom_never_reads_thinner(beads, mixt
     assert is_lower_bound.tolist() == [0, 0, 1, 1, 1, 1, 1]
     assert np.all(np.diff(per_ml) >= 0)
     assert np.all(per_ml[2:] <= levels[2:])
+
+
+@pytest.mark.parametrize("grows", ["bloom", "silt", "both"])
+def test_a_class_reads_denser_as_it_thickens_and_silt_does_not_crowd_it_out(beads, model, grows):
+    readings = []
+    for factor in (1, 2, 4, 7, 50):
+        bloom, silt = (5000 * (factor if grows in (name, "both") else 1) for name in ("bloom", "silt"))
+        water = {"Microcystis": bloom, "Silica 18 um": silt}
+        features, counting = measure(water, per_ml=bloom + silt, seconds=4 / factor + 0.3, seed=factor)
+        share = model.shares(count_labels(model, features), counting.busy_s / counting.live_s).share
+        readings.append(beads.class_per_ml(counting, share)[0])
+        if factor <= 2:
+            assert readings[-1] == pytest.approx(bloom, rel=0.1)
+    *counted, swamped = readings
+    if grows == "silt":  # It hides some of the bloom, which is then only a lower bound.
+        assert min(counted) > 0.7 * 5000
+    else:
+        assert np.all(np.diff(counted) > 0)
+    assert np.isnan(swamped)
+    assert beads.concentration(counting).is_lower_bound
 
 
 def test_the_rate_counts_only_the_time_in_which_a_pulse_could_begin():

@@ -26,10 +26,12 @@ class LabelCounts:
     by_label: np.ndarray
     overlapped: float = 0.0
     """About how many of the pulses hid another particle."""
+    is_swamped: bool = False
 
     def add(self, particles: Particles, codes: np.ndarray) -> None:
         self.by_label += np.bincount(codes, minlength=len(self.by_label))
         self.overlapped += len(codes) * particles.busy_share()
+        self.is_swamped |= particles.sample.is_swamped
 
     @property
     def busy_share(self) -> float:
@@ -58,6 +60,9 @@ class Labeller:
             )
         self.simulated |= is_simulated
         check_conditions(model.conditions, particles.conditions, f"Model {model.id}")
+        crowds = f"{particles.source} was too dense to count, so its pulses are crowds. Dilute it."
+        if particles.sample.is_swamped and crowds not in self.notes:
+            self.notes.append(crowds)
         is_complete = np.isfinite(features).all(axis=1)
         if not is_complete.all() and "calibration" not in particles.table.schema:  # A PFSA flags its own.
             problem = particles.describe_incomplete(features, model.feature_names)
@@ -111,7 +116,7 @@ def classify(
     scores = (
         ClassScores(classifier.classes, classifier.labels, confusion[:-1]) if confusion[:-1].any() else None
     )
-    shares = classifier.shares(counts.by_label, counts.busy_share)
+    shares = classifier.shares(counts.by_label * (not counts.is_swamped), counts.busy_share)
     return Classified(classifier, counts.by_label, shares, scores, labeller.simulated, labeller.notes)
 
 

@@ -44,11 +44,8 @@ class Composition:
     """Without the non-algal and the unknown particles, which are NaN."""
     per_ml: float
     """Of all particles. NaN without a bead calibration."""
+    class_per_ml: np.ndarray
     flags: tuple[str, ...]
-
-    @property
-    def class_per_ml(self) -> np.ndarray:
-        return np.zeros(len(self.counts)) if self.per_ml == 0 else self.per_ml * self.shares.share
 
     def ranks(self, labels: Sequence[str]) -> list[str]:
         """A class whose interval reaches zero may be nothing but misread particles, and is not ranked."""

@@ -23,9 +23,10 @@ Labelled = Source | tuple[str, Source]
 """A source whose particles carry their labels, or a label and the source that is all of it."""
 
 OTHER_SPECIES = "other species"
-_NON_ALGAL = {name_key(name) for name in ("Other SPM", "SPM", "non-algal", "sediment", "detritus", "beads")}
+_NON_ALGAL = ("Other SPM", "SPM", "non-algal", "sediment", "silt", "sand", "clay", "detritus", "beads")
 OTHER_MEAN_NAMES = ("I", "Q", "U", "V", "P", "ch5")  # As published tables from such instruments have them.
 _MOST_INCOMPLETE = 0.1
+_LEAST_STEPS = 20  # Chance cannot keep a measurement from falling for so many rows.
 
 
 @dataclass(frozen=True)
@@ -40,23 +41,19 @@ class Classes:
     """Classes that are no algae, besides those with a name such as `Other SPM` or `sediment`."""
 
     def is_algal(self, name: str) -> bool:
-        return name_key(name) not in _NON_ALGAL | {name_key(other) for other in self.non_algal}
+        return name_key(name) not in {name_key(other) for other in (*_NON_ALGAL, *self.non_algal)}
 
     def assign(self, labels: Sequence[str]) -> dict[str, str]:
         taxonomy = {label.casefold(): name for label, name in self.taxonomy.items()}
         species = {name.casefold() for name in self.species}
         classes = {label: taxonomy.get(label.casefold(), label) for label in labels}
         _require_known(self.species, labels)
-        _require_known(self.non_algal, [*labels, *classes.values()])
+        _require_known(self.non_algal, list(classes.values()))
         if species:
-            return {
-                label: label
-                if label.casefold() in species
-                else OTHER_SPECIES
-                if self.is_algal(name)
-                else name
-                for label, name in classes.items()
+            pooled = {
+                label: OTHER_SPECIES if self.is_algal(name) else name for label, name in classes.items()
             }
+            return pooled | {label: label for label in labels if label.casefold() in species}
         known = taxonomy.keys() | {name.casefold() for name in taxonomy.values()}
         if taxonomy and (absent := [label for label in labels if label.casefold() not in known]):
             raise PhoticError(f"The taxonomy gives no class for: {', '.join(absent)}. Add a row for each.")
@@ -110,17 +107,16 @@ def gather(
     samples = [particles for label, particles in read if label]
     if not samples:
         raise PhoticError("There are no labelled particles. Give LABEL=FILE, or record samples with --label.")
-    names = choose_features(samples, features)
     spellings: dict[str, str] = {}
     labels = [spellings.setdefault(normalize("NFKC", label).casefold(), label) for label, _ in read if label]
     class_of = classes.assign(list(spellings.values()))
+    names = choose_features(samples, features, notes)
     rows = [_complete_rows(particles, names, notes) for particles in samples]
     blank = _pool([particles for label, particles in read if not label], names, notes)
     look_alikes: Counter[str] = Counter()
     for position, label in enumerate(labels):
-        if (
-            len(blank) and len(rows[position]) and classes.is_algal(class_of[label])
-        ):  # Silt may look like silt.
+        # A non-algal class keeps its look-alikes, since the medium's dirt is non-algal too.
+        if len(blank) and len(rows[position]) and classes.is_algal(class_of[label]):
             is_alike = find_look_alikes(rows[position], blank, names)
             if is_alike.all():
                 raise PhoticError(f"Every particle of {samples[position].source} looks like the blank's.")
@@ -138,7 +134,7 @@ def gather(
     return Cultures(examples, any(p.simulated for p in every), _conditions(every), dict(look_alikes), notes)
 
 
-def choose_features(samples: Sequence[Particles], wanted: str | Sequence[str]) -> list[str]:
+def choose_features(samples: Sequence[Particles], wanted: str | Sequence[str], notes: list[str]) -> list[str]:
     """`pfec` is a PFSA's 38, or else every numeric column, as is `all`; `pac` is the six means."""
     if not isinstance(wanted, str):
         return list(dict.fromkeys(wanted))
@@ -155,9 +151,25 @@ def choose_features(samples: Sequence[Particles], wanted: str | Sequence[str]) -
     names = first.feature_names()
     for other in samples[1:]:
         names += [name for name in other.feature_names() if not first.find(name) and name not in names]
+    if counters := _never_falling(samples, names):
+        notes.append(
+            f"Not used as features, since they never fall within a sample: {', '.join(counters)}. "
+            "If they are measurements, put the rows in the order of measurement."
+        )
+    if not (measured := [name for name in names if name not in counters]):
+        raise PhoticError(f"{first.source} has no columns of measured numbers to use as features.")
+    return measured
+
+
+def _never_falling(samples: Sequence[Particles], names: Sequence[str]) -> list[str]:
+    """Counters, clocks, settings and class codes. They give the class away, and say nothing of a particle."""
     if not names:
-        raise PhoticError(f"{first.source} has no columns of numbers to use as features.")
-    return names
+        return []
+    falls, steps = np.zeros((2, len(names)), int)
+    for features in (particles.features(names) for particles in samples):
+        falls += (features[1:] < features[:-1]).sum(axis=0)
+        steps += (np.isfinite(features[1:]) & np.isfinite(features[:-1])).sum(axis=0)
+    return np.array(names)[(falls == 0) & (steps >= _LEAST_STEPS)].tolist()
 
 
 def _read(labelled: Labelled, notes: list[str]) -> Iterator[tuple[str | None, Particles]]:
@@ -205,6 +217,7 @@ def _read_recording(
         raise PhoticError(
             f"{folder} holds no labelled sample. Record one with --label, or give LABEL={folder}#NAME."
         )
+    chosen = _without_swamped(chosen, notes)
     blanks = [s for s in Recording(folder).samples if s.kind == "blank"]
     blanks = [blank for blank in blanks if blank.number not in {sample.number for sample in chosen}]
     found = _joined(recording.particles([*chosen, *blanks]))
@@ -212,6 +225,16 @@ def _read_recording(
     notes += [f"Sample '{sample.name}' has no particles." for sample in chosen if sample not in seen]
     for particles in found:
         yield None if particles.sample in blanks else label or particles.sample.label, particles
+
+
+def _without_swamped(samples: Sequence[Sample], notes: list[str]) -> list[Sample]:
+    kept = [sample for sample in samples if not sample.is_swamped]
+    for sample in (sample for sample in samples if sample.is_swamped):
+        problem = f"Sample '{sample.name}' was too dense to count, so its pulses are crowds"
+        if sample.label.casefold() not in {other.label.casefold() for other in kept}:
+            raise PhoticError(f"{problem}. Dilute it, and record it again with the same label.")
+        notes.append(f"{problem}. It is left out.")
+    return kept
 
 
 def _read_blank(source: Source) -> list[Particles]:

@@ -66,7 +66,8 @@ def compare(
 ) -> list[Comparison]:
     algae = [label for label, is_one in zip(model.labels, is_algal, strict=True) if is_one]
     table = read_table(path, expect=(*_SAMPLE, *_CLASS, *algae))
-    keys, amounts = _read(table, algae, notes)
+    listed, amounts = _read(table, algae, notes)
+    keys = {key: row for row, key in enumerate(listed)}
     matched = [sample for sample in samples if name_key(sample.given_name) in keys]
     if not matched:
         raise PhoticError(f"{path} names none of the samples: {', '.join(s.name for s in samples[:12])}.")
@@ -74,7 +75,7 @@ def compare(
         notes.append(f"{path} has no row for: {', '.join(absent[:12])}{', ...' * (len(absent) > 12)}.")
     if (unlisted := [name for name in algae if name not in amounts]) and len(unlisted) < len(algae):
         notes.append(f"{path} lacks {', '.join(unlisted)}, so its counts cannot be turned into shares.")
-    rows = [keys.index(name_key(sample.given_name)) for sample in matched]
+    rows = [keys[name_key(sample.given_name)] for sample in matched]
     amounts = {name: (values[rows], units) for name, (values, units) in amounts.items()}
     if holes := [
         s.name for row, s in enumerate(matched) if any(np.isnan(v[row]) for v, _ in amounts.values())
@@ -115,7 +116,8 @@ def _taxon_key(name: str) -> str:
 def _read_wide(table: TextTable, algae: Sequence[str], notes: list[str]) -> tuple[list[str], Amounts]:
     naming = table.require(*_SAMPLE)
     keys = [name_key(name) for name in table.text(naming).tolist()]
-    if repeated := [row for row, key in enumerate(keys) if key and keys.index(key) != row]:
+    firsts: dict[str, int] = {}
+    if repeated := [row for row, key in enumerate(keys) if key and firsts.setdefault(key, row) != row]:
         raise table.error_at(repeated[0], naming, "has two rows. Keep one, or their mean.")
     classes = {_taxon_key(name): name for name in algae}
     amounts: Amounts = {}

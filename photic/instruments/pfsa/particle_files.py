@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from photic.calibration.beads import Counting
+from photic.calibration.beads import BeadCalibration, Counting
 from photic.errors import PhoticError
 from photic.formats.bundle import check_conditions
 from photic.formats.table import Column, Schema, Table
@@ -23,6 +23,7 @@ LABEL_COLUMNS = ("sample_label", "given_label", "label", "class", "species")
 _TEXT_COLUMNS = {name_key(name) for name in (*LABEL_COLUMNS, "sample_name", "model", "calibration", "id")}
 _NUMBERING = ("row", "index", "event", "event_id", "particle", "particle_id", "sample", "start_sample", "run")
 _NOT_MEASURED = ("time", "timestamp", "date", "flags", "probability", "simulated")
+_PAUSE_STEPS = 30  # A wait of so many usual ones is a pause or a restart.
 _BOOKKEEPING = _TEXT_COLUMNS | {name_key(name) for name in (*_NUMBERING, *_NOT_MEASURED)}
 
 
@@ -37,11 +38,18 @@ class Sample:
     counting: Counting | None = None
     per_ml: float = math.nan
     """As the station reckoned it."""
+    beads: BeadCalibration | None = None
+    """The one that the station used."""
     known_per_ml: float = math.nan
     flags: tuple[str, ...] = ()
     has_true_pulses: bool = True
     """False if the water stood still, or was so dense that the trigger was blinded."""
     attrs: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def is_swamped(self) -> bool:
+        """Its pulses are crowds, not particles."""
+        return "lower_bound" in self.flags and not self.has_true_pulses
 
 
 @dataclass(frozen=True)
@@ -144,9 +152,7 @@ class Particles:
             return 0.0
         starts, lengths = (self._numbers(str(self.find(name))) for name in ("start_sample", "n_samples"))
         steps = np.diff(starts)
-        follows = (steps >= lengths[:-1]) & (
-            steps < 30 * np.median(steps)
-        )  # Not across a pause or a restart.
+        follows = (steps >= lengths[:-1]) & (steps < _PAUSE_STEPS * np.median(steps))
         return float(lengths[:-1][follows].sum() / max(steps[follows].sum(), 1))
 
     def take(self, rows: np.ndarray, sample: Sample) -> "Particles":

@@ -1,12 +1,13 @@
 """The samples, blanks and bead runs in a station's data folder, and their particles."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from photic.calibration.beads import Counting
+from photic.calibration.beads import BeadCalibration, Counting, load_beads
 from photic.errors import PhoticError
 from photic.formats.table import Schema, Table, unify
 from photic.instruments.pfsa.particle_files import Particles, Sample
@@ -27,7 +28,12 @@ class Recording:
             )
         self._store = stores.get("pfsa") or next(iter(stores.values()))
         tables = [part.table for part in read_parts(self._store, "samples")]
-        found = [(_sample(table, row), table["status"][row]) for table in tables for row in range(len(table))]
+        beads = {found.id: found for found in _bead_calibrations(self._store.assets())}
+        found = [
+            (_sample(table, row, beads), table["status"][row])
+            for table in tables
+            for row in range(len(table))
+        ]
         self.has_samples = bool(found)
         self.cut_short = [sample for sample, status in found if status != "done" and wanted is None]
         self.samples = [sample for sample, status in found if status == "done"]
@@ -65,7 +71,13 @@ class Recording:
                 yield Particles(piece.table.take(numbers == number), f"{self._folder}#{sample.name}", sample)
 
 
-def _sample(table: Table, row: int) -> Sample:
+def _bead_calibrations(assets: Sequence[Path]) -> Iterator[BeadCalibration]:
+    for path in assets:
+        with suppress(PhoticError):  # The others are models and analyser calibrations.
+            yield load_beads(path)
+
+
+def _sample(table: Table, row: int, beads: Mapping[str, BeadCalibration]) -> Sample:
     values = {name: array[row].item() for name, array in table.arrays.items() if array.ndim == 1}
     return Sample(
         name=values["name"],
@@ -74,6 +86,7 @@ def _sample(table: Table, row: int) -> Sample:
         label=values["label"],
         counting=Counting(*(values[name] for name in Counting._fields)),
         per_ml=values.get("particles_per_ml", math.nan),
+        beads=beads.get(table.schema.attrs.get("beads", "")),
         known_per_ml=values["known_per_ml"],
         flags=tuple(flag for flag in table.schema["flags"].flags if table.flagged(flag)[row]),
         has_true_pulses=math.isfinite(values["rate_per_s"]),

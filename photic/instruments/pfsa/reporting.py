@@ -154,6 +154,9 @@ def _compose(
     is_swamped = not sample.has_true_pulses or bool(beads and counting and beads.is_swamped(counting))
     shares = model.shares(counts.by_label * (not is_swamped), busy_share)
     per_ml = math.nan if "no_flow" in flags else per_ml
+    class_per_ml = np.full(len(model.labels), np.nan)
+    if (used := beads or sample.beads) and counting and math.isfinite(per_ml) and not is_swamped:
+        class_per_ml = used.class_per_ml(counting, shares.share)
     return Composition(
-        name, sample.name, counts.by_label, shares, shares.among(is_algal), per_ml, tuple(flags)
+        name, sample.name, counts.by_label, shares, shares.among(is_algal), per_ml, class_per_ml, tuple(flags)
     )

@@ -20,6 +20,7 @@ from photic.models.particles.classifier import Classifier
 from photic.models.particles.training import Examples, Recipe, Trial
 from photic.progress import Progress, no_progress
 
+_NOTABLE_DRIFT = 0.01
 _SCORES = Schema(
     "scores",
     (
@@ -143,7 +144,7 @@ def _notes(cultures: Cultures, trial: Trial) -> list[str]:
     if alike := [f"{label} {count:,}" for label, count in cultures.look_alikes.items()]:
         notes.append(f"Left out as look-alikes of the blank: {', '.join(alike)}.")
     if drifting := [
-        name for name, drift in zip(trial.scores.classes, trial.drift, strict=True) if drift > 0.01
+        name for name, drift in zip(trial.scores.classes, trial.drift, strict=True) if drift > _NOTABLE_DRIFT
     ]:
         notes.append(
             f"The labels given to {', '.join(drifting)} drift, so their shares will have wide intervals."

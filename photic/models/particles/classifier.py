@@ -51,7 +51,9 @@ class Classifier:
         self.simulated = self.manifest.simulated
         self.conditions: Mapping[str, Any] = self.manifest.conditions
         self._plan = _plan(bundle.arrays, self.manifest)
-        self._corrector = ShareCorrector(bundle.arrays["confusion"], bundle.arrays["drift"])
+        self._corrector = ShareCorrector(
+            *(bundle.arrays[name] for name in ("confusion", "drift", "outshone"))
+        )
         self._columns, self._width = np.arange(len(self.feature_names)), len(self.feature_names)
 
     @classmethod
@@ -62,13 +64,16 @@ class Classifier:
         classes = len(manifest.classes)
         arrays = {**scaling._asdict(), **familiarity._asdict()}
         arrays |= {"confusion": np.eye(classes, classes + 1), "drift": np.zeros(classes)}
+        arrays["outshone"] = np.zeros((classes, classes))
         for layer, (weights, biases) in enumerate(zip(*committee, strict=True)):
             arrays |= {f"weights_{layer}": weights, f"biases_{layer}": biases}
         return cls(Bundle(KIND, _as_json(manifest), arrays))
 
-    def tested(self, manifest: Manifest, confusion: np.ndarray, drift: np.ndarray) -> "Classifier":
+    def tested(
+        self, manifest: Manifest, confusion: np.ndarray, drift: np.ndarray, outshone: np.ndarray
+    ) -> "Classifier":
         """The same model, knowing its confusion on held-out particles."""
-        arrays = {**self.bundle.arrays, "confusion": confusion, "drift": drift}
+        arrays = {**self.bundle.arrays, "confusion": confusion, "drift": drift, "outshone": outshone}
         return Classifier(Bundle(KIND, _as_json(manifest), arrays))
 
     def for_columns(self, names: Sequence[str]) -> "Classifier":
@@ -154,6 +159,7 @@ def _check_arrays(arrays: Mapping[str, np.ndarray], widths: Sequence[int]) -> No
         "whiteners": (clusters, watched, watched),
         "confusion": (classes, classes + 1),
         "drift": (classes,),
+        "outshone": (classes, classes),
     }
     for layer in range(len(widths) - 1):
         shapes[f"weights_{layer}"] = (members, widths[layer], widths[layer + 1])

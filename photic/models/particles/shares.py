@@ -10,6 +10,10 @@ _IMAGINED_COUNT = 0.5  # A label that was not seen may still be there.
 # mixtures: the share of such pulses called unknown, and the doubt that they add, per unit of busy share.
 _OVERLAPS_CALLED_UNKNOWN = 1 / 3
 _OVERLAP_DOUBT = 0.15
+_LEAST_STRENGTH = 1e-6  # Gives classes that cannot be told apart an interval from 0 to 1, not an overflow.
+_LEAST_SEEN = 1e-3  # Keeps the weight of a label that was never given finite.
+_LEAST_EXPECTED_COUNT = 5  # Of a cell in a chi-square test.
+_DRIFT_DEVIATIONS = 4
 
 
 @dataclass(frozen=True)
@@ -46,17 +50,18 @@ class Shares:
 class ShareCorrector:
     """Undoes a confusion matrix: held-out counts, classes x labels, with `unknown` the last label.
 
-    Strangers are one more class, which is always called `unknown`.
+    Strangers are one more class, which is always called `unknown`. `drift` and `outshone` are
+    from `measure_drift` and `measure_outshone`.
     """
 
-    def __init__(self, confusion: np.ndarray, drift: np.ndarray) -> None:
+    def __init__(self, confusion: np.ndarray, drift: np.ndarray, outshone: np.ndarray) -> None:
+        self._outshone = outshone
         tested = confusion.sum(axis=1)
         self._doubt = 1 / tested + drift
         self._rates = np.eye(confusion.shape[1])
         self._rates[:-1] = confusion / tested[:, None]
-        # The floor gives classes that cannot be told apart an interval from 0 to 1, not an overflow.
         left, strengths, right = np.linalg.svd(self._rates)
-        self._inverse = (right.T / np.maximum(strengths, 1e-6)) @ left.T
+        self._inverse = (right.T / np.maximum(strengths, _LEAST_STRENGTH)) @ left.T
         self._smoothed_rates = _smoothed(confusion)
 
     def __call__(self, counts: np.ndarray, busy_share: float = 0.0) -> Shares:
@@ -72,12 +77,14 @@ class ShareCorrector:
         weights = np.append(share[:-1] ** 2 * self._doubt, 1 / particles + (_OVERLAP_DOUBT * busy_share) ** 2)
         scatter = np.diag(weights @ rates) - (rates.T * weights) @ rates
         shares = Shares(share, unconstrained, self._inverse.T @ scatter @ self._inverse)
-        return _allow_for_overlaps(shares, busy_share) if busy_share > 0 else shares
+        if busy_share > 0 and share[:-1].any():
+            return _restore_hidden(_discount_overlaps(shares, busy_share), busy_share, self._outshone)
+        return shares
 
     def _constrain(self, seen: np.ndarray, share: np.ndarray) -> np.ndarray:
         """Take classes with negative shares as absent, and fit the rest by weighted least squares."""
         is_present = np.ones(len(share), bool)
-        weights = 1 / np.sqrt(seen + 1e-3)
+        weights = 1 / np.sqrt(seen + _LEAST_SEEN)
         while share.min() < 0:
             is_present[share.argmin()] = False
             share = np.zeros(len(share))
@@ -85,7 +92,7 @@ class ShareCorrector:
         return share / share.sum()
 
 
-def _allow_for_overlaps(shares: Shares, busy_share: float) -> Shares:
+def _discount_overlaps(shares: Shares, busy_share: float) -> Shares:
     """Two familiar particles in one pulse can look like a stranger, which would thin every class."""
     lost = _OVERLAPS_CALLED_UNKNOWN * busy_share
     overlaps = np.zeros(len(shares.share))
@@ -93,6 +100,25 @@ def _allow_for_overlaps(shares: Shares, busy_share: float) -> Shares:
     rest = 1 - overlaps[-1]
     share = (shares.share - overlaps) / rest
     return Shares(share, (shares.unconstrained - overlaps) / rest, shares.covariance / rest**2)
+
+
+def _restore_hidden(shares: Shares, busy_share: float, outshone: np.ndarray) -> Shares:
+    """A pulse of two particles tends to get the brighter one's label, so dim classes are undercounted."""
+    familiar = shares.share[:-1]
+    gains = np.exp(busy_share * outshone @ familiar)
+    gains = np.append(gains * familiar.sum() / (gains @ familiar), 1)
+    return Shares(
+        np.minimum(shares.share * gains, 1),
+        shares.unconstrained * gains,
+        shares.covariance * np.outer(gains, gains),
+    )
+
+
+def measure_outshone(brightness: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """For each pair of classes, the chance that a particle of the second outshines one of the first."""
+    levels = np.linspace(0.005, 0.995, 100)
+    typical = np.array([np.quantile(brightness[codes == code], levels) for code in range(codes.max() + 1)])
+    return np.array([np.searchsorted(dim, typical).mean(axis=1) / len(levels) for dim in typical])
 
 
 def measure_drift(confusions: np.ndarray) -> np.ndarray:
@@ -103,12 +129,12 @@ def measure_drift(confusions: np.ndarray) -> np.ndarray:
     """
     drift = np.zeros(confusions.shape[1])
     for code, counts in enumerate(confusions.swapaxes(0, 1)):
-        counts = counts[counts.any(axis=1)][:, counts.sum(axis=0) >= 5 * len(counts)]
+        counts = counts[counts.any(axis=1)][:, counts.sum(axis=0) >= _LEAST_EXPECTED_COUNT * len(counts)]
         freedom = (counts.shape[0] - 1) * (counts.shape[1] - 1)
         if freedom > 0 and counts.size:
             expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
             chi_square = np.sum((counts - expected) ** 2 / np.maximum(expected, 1e-9))
-            if chi_square > freedom + 4 * np.sqrt(2 * freedom):
+            if chi_square > freedom + _DRIFT_DEVIATIONS * np.sqrt(2 * freedom):
                 drift[code] = (chi_square / freedom - 1) * len(counts) / counts.sum()
     return drift
 

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from photic.dsp.pulse_names import MEAN_NAMES
 from photic.errors import PhoticError, UsageError
 from photic.models.class_scores import ClassScores, score_classes
 from photic.models.particles.classifier import MAX_CLASSES, MAX_FEATURES, UNKNOWN, Classifier, Manifest
 from photic.models.particles.familiarity import choose_watched, fit_familiarity
 from photic.models.particles.networks import DESIGNS, Committee, fit_epochs, fit_sharpness
 from photic.models.particles.scaling import fit_scaling
-from photic.models.particles.shares import measure_drift
+from photic.models.particles.shares import measure_drift, measure_outshone
 from photic.models.particles.splits import TEST, TRAIN, VALIDATION, Parts, Split, split_rows, spread_out_fifth
 from photic.progress import Progress, no_progress
 
@@ -115,7 +116,17 @@ def train(
         training=history,
     )
     drift = np.maximum(measure_drift(confusions), trial.drift if trial else 0)
-    return model.tested(manifest, confusions.sum(axis=0), drift)
+    return model.tested(
+        manifest, confusions.sum(axis=0), drift, measure_outshone(_brightness(examples), codes)
+    )
+
+
+def _brightness(examples: Examples) -> np.ndarray:
+    """Other instruments' particles count as equally bright."""
+    names, intensity = list(examples.feature_names), MEAN_NAMES[0]
+    return (
+        examples.features[:, names.index(intensity)] if intensity in names else np.zeros(len(examples.labels))
+    )
 
 
 def fit_classifier(

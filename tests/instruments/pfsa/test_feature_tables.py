@@ -13,6 +13,7 @@ from photic.formats.hdf5 import read_hdf5
 from photic.instruments.pfsa.classifying import classify
 from photic.instruments.pfsa.cultures import Classes, gather, read_taxonomy
 from photic.instruments.pfsa.reporting import report
+from photic.models.particles.classifier import load_classifier
 from photic.models.particles.training import Recipe, fit_classifier, train
 
 CENTRES = {"Microcystis": (0, 0), "Chlorella": (20, 0), "other species": (0, 20), "sediment": (20, 20)}
@@ -61,6 +62,25 @@ def test_classify_keeps_the_columns_and_gives_the_same_labels_in_every_format(ph
     assert written["probability"].min() > 0.9
     for again in (read_fcs("out.fcs"), read_hdf5(Path("out.h5"))):
         assert again.names("label").tolist() == table["label"].to_list()
+
+
+def test_a_campaign_writes_what_the_plain_command_does(photic, model):
+    for output in ("plain.csv", "out/{name}.csv"):
+        assert not photic("pfsa", "classify", "sites.csv", "--model", model, "-o", output).status
+    assert Path("out/sites.csv").read_bytes() == Path("plain.csv").read_bytes()
+
+
+def test_the_command_saves_the_librarys_default_model_and_learns_from_no_counter_or_code(photic, monkeypatch):
+    for name in ("draw_confusions", "draw_scores", "draw_features"):
+        monkeypatch.setattr(f"photic.instruments.pfsa.training_plots.{name}", lambda *_: None)
+    table = particles([100, 100, 0, 0])
+    for code, part in enumerate(table.with_row_index("Unnamed: 0").partition_by("label")):
+        part.with_columns(flask=code, elapsed_s=pl.col("Unnamed: 0") // 7).write_csv(f"{code}.csv")
+    outcome = photic("pfsa", "train", "Microcystis=0.csv", "Chlorella=1.csv", "-o", "M")
+    assert "never fall within a sample: Unnamed: 0, flask, elapsed_s." in outcome.err
+    features = table["x", "y"].to_numpy()
+    expected = fit_classifier(features, table["label"].to_numpy(), ["x", "y"]).predict(features)
+    np.testing.assert_allclose(load_classifier("M").predict(features), expected, atol=1e-4)
 
 
 def test_a_spreadsheets_table_reads_as_a_clean_one(model, tmp_path):

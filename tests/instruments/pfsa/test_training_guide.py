@@ -1,13 +1,12 @@
 """Record, train, classify and report, by the guide's own commands, on one real station."""
 
-import re
-import shlex
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 
+from photic.errors import PhoticError
 from photic.formats.fcs import read_fcs
 from photic.instruments.pfsa.classifying import classify
 from photic.instruments.pfsa.cultures import Classes, gather
@@ -15,9 +14,10 @@ from photic.instruments.pfsa.reporting import report
 from photic.models.particles.classifier import load_classifier
 from photic.simulators.pfsa.bench import bench
 from photic.simulators.pfsa.kinds import concentrations
+from tests import guide
 from tests.station import running_station, stored
 
-GUIDE = (Path(__file__).parents[3] / "docs" / "pfsa-training.md").read_text("utf-8")
+GUIDE = "pfsa-training.md"
 DIRT = "PS 0.5 um"
 FLASKS = {
     "beads": ({"PS 2 um": 1}, 10_000),
@@ -38,17 +38,13 @@ SHORTER = {
 }
 
 
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", GUIDE, re.DOTALL)
-
-
 def test_the_guide_from_flasks_to_a_report(photic, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name, text in zip(("taxonomy.csv", "microscopy.csv"), blocks("csv"), strict=True):
+    for name, text in zip(("taxonomy.csv", "microscopy.csv"), guide.blocks(GUIDE, "csv"), strict=True):
         Path(name).write_text(text, "utf-8")
     commands = [
-        *"".join(blocks("sh")).splitlines(),
-        *(f"photic send pfsa sample {name} --seconds 0.5" for name in ("scum", "clean")),
+        *map(" ".join, guide.commands(GUIDE)),
+        *(f"send pfsa sample {name} --seconds 0.5" for name in ("scum", "clean")),
     ]
     with bench(tmp_path) as devices:
         settings = {key: value for key, value in devices.settings.items() if key not in ("model", "beads")}
@@ -57,15 +53,17 @@ def test_the_guide_from_flasks_to_a_report(photic, tmp_path, monkeypatch):
             for command in commands:
                 for long, short in SHORTER.items():
                     command = command.replace(long, short)
-                words = shlex.split(command)[1:]
+                words = command.split()
                 if words[0] == "send" and (flask := next(filter(FLASKS.get, words), None)):
                     devices.head.water = lambda _, flask=flask: concentrations(*FLASKS[flask])
-                outcome = photic(*words, *["--station", "data"] * (words[0] == "send"))
-                assert not outcome.status, (command, outcome.err)
+                guide.run(photic, [*words, *["--station", "data"] * (words[0] == "send")])
     check_models()
     check_report()
     check_particles()
-    exec(blocks("python")[0].replace('"two.h5")', '"two.h5", recipe=pfsa.Recipe(max_epochs=2))'), {})
+    exec(
+        guide.blocks(GUIDE, "python")[0].replace('"two.h5")', '"two.h5", recipe=pfsa.Recipe(max_epochs=2))'),
+        {},
+    )
     assert load_classifier("two.h5").classes == ("colonies", "green")
 
 
@@ -103,6 +101,8 @@ def check_report():
     assert "lower_bound" in scum.flags
     assert 40_000 < scum.per_ml < 100_000
     assert np.isnan(scum.class_per_ml).all()
+    with pytest.raises(PhoticError, match="'scum' was too dense to count"):
+        gather([("Microcystis", "data#scum"), "data#flask-2"], [], "pfec", Classes())
     assert clean.class_per_ml.tolist() == [0, 0, 0, 0]
 
 

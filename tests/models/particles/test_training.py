@@ -131,8 +131,7 @@ def test_the_blanks_look_alikes_are_found_and_the_cells_are_kept():
 
 def test_real_microplastics_reach_the_published_accuracy_and_pulse_features_beat_the_means(real_data):
     data = Microplastics(real_data)
-    pfec, _ = data.score(data.fit(data.names))
+    pfec = [data.score(data.fit(data.names, seed=seed))[0].balanced_accuracy for seed in range(5)]
     pac, _ = data.score(data.fit(MEANS, max_epochs=10))
-    # One seed, which may lie 0.005 from the mean of five that benchmarks/pfsa_accuracy.py measures.
-    assert pfec.balanced_accuracy > 0.715
+    assert np.mean(pfec) >= 0.72
     assert 0.52 < pac.balanced_accuracy < 0.6
