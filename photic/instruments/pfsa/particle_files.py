@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from photic.formats.bundle import check_conditions
 from photic.formats.table import Column, Schema, Table
 from photic.formats.table_layout import name_key
 from photic.pipelines.pfsa.detection import TRIGGER_CONDITIONS
+
+if TYPE_CHECKING:
+    from photic.formats.text_table import TextTable
 
 Source = str | Path
 """A table, a station's data folder, or one of its samples, as `FOLDER#NAME`."""
@@ -216,9 +219,7 @@ def _read_text_file(path: Path, expect: Sequence[str]) -> Particles:
     arrays, problems = {}, {}
     for name in text.names:
         try:
-            arrays[name] = (
-                text.text(name) if name_key(name) in _TEXT_COLUMNS else _narrowed(text.numbers(name))
-            )
+            arrays[name] = _read_column(text, name)
         except PhoticError as problem:
             arrays[name], problems[name] = text.text(name), problem
     if not len(text) or not arrays:
@@ -229,7 +230,12 @@ def _read_text_file(path: Path, expect: Sequence[str]) -> Particles:
     return Particles(table, str(path), Sample(path.stem), text.lines, problems, spoilt)
 
 
-def _narrowed(values: np.ndarray) -> np.ndarray:
-    """Whole numbers stay whole when they are written out again."""
+def _read_column(text: "TextTable", name: str) -> np.ndarray:
+    """An empty column, as for notes, is text. Whole numbers stay whole when they are written out again."""
+    if name_key(name) in _TEXT_COLUMNS:
+        return text.text(name)
+    values = text.numbers(name)
+    if np.isnan(values).all() and (text.text(name) == "").all():
+        return text.text(name)
     is_whole = np.all(np.abs(values) < 2**53) and np.all(values == np.round(values))
     return values.astype(np.int64) if is_whole else values

@@ -75,7 +75,9 @@ def test_the_command_saves_the_librarys_default_model_and_learns_from_no_counter
         monkeypatch.setattr(f"photic.instruments.pfsa.training_plots.{name}", lambda *_: None)
     table = particles([100, 100, 0, 0])
     for code, part in enumerate(table.with_row_index("Unnamed: 0").partition_by("label")):
-        part.with_columns(flask=code, elapsed_s=pl.col("Unnamed: 0") // 7).write_csv(f"{code}.csv")
+        part.with_columns(flask=code, notes=None, elapsed_s=pl.col("Unnamed: 0") // 7).write_csv(
+            f"{code}.csv"
+        )
     outcome = photic("pfsa", "train", "Microcystis=0.csv", "Chlorella=1.csv", "-o", "M")
     assert "never fall within a sample: Unnamed: 0, flask, elapsed_s." in outcome.err
     features = table["x", "y"].to_numpy()
