@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test lint install
+.PHONY: demo test lint install speed
 
 demo: .venv/photic-installed
 	$(BIN)/photic demo $(ARGS)
@@ -15,7 +15,12 @@ lint: .venv/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
 	$(BIN)/lint-imports
+
+speed: .venv/uv-installed
+	$(INSTALL) ".[bench]"
+	$(BIN)/python benchmarks/speed.py $(ARGS)
 
 .venv/uv-installed:
 	$(PYTHON) -m venv .venv
