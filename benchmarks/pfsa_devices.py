@@ -66,18 +66,21 @@ def compare_scpi(pipe, address, rate_hz):
     with manager.open_resource(address, read_termination="\n", write_termination="\n") as plain:
         plain.write("RUN")
         theirs, _ = core_shares(pipe, lambda: read_with_plain_pyvisa(plain), 20)
-    print_row(f"SCPI, 5 x {rate_hz / 1e6:g} MS/s", ours, "query_binary_values", theirs, simulator)
+    cells = [
+        f"{ours:.1%} of a core",
+        "pyvisa's query_binary_values",
+        f"{theirs:.1%}",
+        f"{theirs / ours:.1f}x",
+    ]
+    print(f"| Read a SCPI card, 5 x {rate_hz / 1e6:g} MS/s | {' | '.join(cells)} |")
+    print(f"Its replaying simulator: {simulator:.1%} of a core")
 
 
 def compare_ni(pipe, address):
     with open_digitiser(NiCardSettings(address=address, channels="Dev1/ai0:4")) as card:
         ours, simulator = core_shares(pipe, card.read, 60)
-    print(f"| NI over gRPC, 5 x {USUAL_HZ / 1e6:g} MS/s | {ours:.1%} | | | | {simulator:.1%} |")
-
-
-def print_row(job, ours, peer, theirs, simulator):
     print(
-        f"| {job} | {ours:.1%} | {peer} | {theirs:.1%} | {theirs / ours:.1f}x | {simulator:.1%} |", flush=True
+        f"NI over gRPC, 5 x {USUAL_HZ / 1e6:g} MS/s: {ours:.1%} of a core, and its simulator {simulator:.1%}"
     )
 
 
@@ -99,7 +102,6 @@ def main():
     server = multiprocessing.get_context("spawn").Process(target=serve, args=(far_end,), daemon=True)
     server.start()
     scpi_address, ni_address = pipe.recv()
-    print("| Share of one core | Photic | Peer | Peer's | Ratio | Simulator |\n|---|---|---|---|---|---|")
     for rate_hz in (USUAL_HZ, FAST_HZ):
         compare_scpi(pipe, scpi_address, rate_hz)
     compare_ni(pipe, ni_address)

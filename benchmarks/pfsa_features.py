@@ -1,21 +1,27 @@
-"""Counts to 38 features on one core, against strax's hit finder and a vectorised NumPy/SciPy version.
+"""Counts to 38 features, against strax's hit finder and two vectorised NumPy versions of the same work.
 
 Needs: pip install strax
 """
 
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import numpy as np
-import scipy.ndimage
+import pfsa_numpy
 import strax
-from timing import best_seconds
+from pfsa_numpy import MATRIX, VOLTS_PER_COUNT, numpy_features, tuned_features
+from threadpoolctl import threadpool_limits
+from timing import compare
 
 from photic.pipelines.pfsa.arrays import find_particles
 
 FRAMES = 1 << 22
-SPAN = 4096
 RATE_HZ = 200e3
 BASELINE, NOISE = 100, 4
-VOLTS_PER_COUNT = 10 / 32768
-MATRIX = np.array([[1.0, 1, 0, 0], [1, -1, 0, 0], [-1, -1, 2, 0], [1, 1, 0, -2]])
+I_MEAN = 2  # Its row in the peers' results.
 
 
 def make_counts(width, duty, rng):
@@ -41,95 +47,65 @@ def strax_records(counts, samples=110):
     return records
 
 
-def numpy_levels(counts, total):
-    """Baselines and noise for each span, from every fourth sample that is not near a pulse."""
-    some = total.reshape(-1, SPAN)[:, ::4]
-    low, middle = np.sort(some, axis=1)[:, [SPAN // 160, SPAN // 40]].T[:, :, None]
-    is_quiet = some < middle + 6.5 * (middle - low)
-    weights = (is_quiet / is_quiet.sum(axis=1, keepdims=True, dtype=np.float32))[:, None]
-    baselines = (weights @ counts.reshape(-1, SPAN, 5)[:, ::4].astype(np.float32))[:, 0]
-    offsets = some - baselines.sum(axis=1, keepdims=True)
-    return baselines, np.sqrt((weights @ (offsets * offsets)[:, :, None])[:, 0, 0])
-
-
-def numpy_features(counts, is_bare=False):
-    """The same work, with no Python loop over pulses. Bare, it is told the levels and sets no flags."""
-    sigma, spans = 1.325, len(counts) // SPAN
-    total = counts.astype(np.float32) @ np.ones(5, np.float32)
-    total = scipy.ndimage.gaussian_filter1d(total, sigma, truncate=3)
-    known = np.full((spans, 5), BASELINE, np.float32), np.full(spans, NOISE * 1.032, np.float32)
-    baselines, noise = known if is_bare else numpy_levels(counts, total)
-    level = baselines.sum(axis=1)
-    is_raised = (total.reshape(-1, SPAN) > (level + 1.5 * noise)[:, None]).ravel()
-    is_held = is_raised.copy()
-    for back in (1, 2, 3):
-        is_held[back:] |= is_raised[:-back]
-    edges = np.flatnonzero(np.diff(is_held, prepend=False, append=False))
-    starts, stops = edges[::2], edges[1::2]
-    is_pulse = np.maximum.reduceat(total, starts) > (level + 5 * noise)[starts // SPAN]
-    is_pulse &= (starts >= 4) & (stops <= len(total) - 4)
-    starts, lengths = starts[is_pulse], (stops - starts)[is_pulse]
-
-    # Only the samples inside pulses are filtered and converted.
-    padded = np.cumsum(lengths + 8) - lengths - 8
-    rows = np.repeat(starts - 4 - padded, lengths + 8) + np.arange((lengths + 8).sum())
-    volts = np.take(counts, rows, axis=0).T.astype(np.float32, order="C")
-    is_clipped = is_bare or np.maximum.reduceat(volts.max(axis=0), padded) >= 32752
-    volts -= BASELINE if is_bare else np.repeat(baselines[starts // SPAN].T, lengths + 8, axis=1)
-    volts = scipy.ndimage.gaussian_filter1d(volts * VOLTS_PER_COUNT, sigma, truncate=3)
-    firsts = np.cumsum(lengths) - lengths
-    volts = np.take(volts, np.repeat(padded + 4 - firsts, lengths) + np.arange(lengths.sum()), axis=1)
-    stokes = MATRIX.astype(np.float32) @ volts[:4]
-    tops = np.maximum.reduceat(stokes[0], firsts)
-    is_coincident = is_bare or np.add.reduceat(np.abs(np.diff(stokes[0])), firsts) > 2.4 * tops
-    is_used = stokes[0] > 0.1 * np.repeat(tops, lengths)
-    used = np.maximum(np.add.reduceat(is_used, firsts, dtype=np.int64), 1)
-    firsts = np.minimum(np.cumsum(used) - used, is_used.sum() - 1)
-    stokes, fluorescence = np.compress(is_used, stokes, axis=1), volts[4][is_used]
-
-    def mean(values):
-        return np.add.reduceat(values, firsts, axis=-1) / used.astype(np.float32)
-
-    means = mean(stokes)
-    means[1:] /= means[0]
-    stokes[1:] /= stokes[0]
-    centre = mean(stokes)
-    offsets = stokes - np.repeat(centre, used, axis=1)
-    squares, sizes = offsets * offsets, np.abs(stokes)
-    peak = np.maximum.reduceat(stokes, firsts, axis=1) - np.minimum.reduceat(stokes, firsts, axis=1)
-    variance = mean(squares)
-    deviation, rms = np.sqrt(variance), np.sqrt(variance + centre * centre)
-    with np.errstate(all="ignore"):
-        moments = [mean(squares * offsets) / (variance * deviation), mean(squares * squares) / variance**2]
-    shapes = [peak, variance, deviation, rms, *moments, rms / mean(sizes), peak / mean(np.sqrt(sizes)) ** 2]
-    dop = np.sqrt((means[1:] ** 2).sum(axis=0))
-    features = np.vstack([means, dop, mean(fluorescence), np.stack(shapes, axis=1).reshape(32, -1)])
-    return features, is_clipped + 2 * is_coincident + 8 * (dop > 1), lengths.sum()
-
-
-def compare(width, duty, rng):
-    counts = make_counts(width, duty, rng)
-    records = strax_records(counts)
+def compare_library(width, duty):
+    counts = make_counts(width, duty, np.random.default_rng(width))
 
     def photic():
         return find_particles(counts, RATE_HZ, MATRIX, volts_per_count=VOLTS_PER_COUNT, threads=1).particles
 
-    ours, theirs = photic(), numpy_features(counts)[0]
-    assert abs(len(ours) / theirs.shape[1] - 1) < 0.1, "the two did not find the same pulses"
-    assert abs(np.median(ours["i_mean"]) / np.median(theirs[0]) - 1) < 0.05
-    peers = [
-        lambda: strax.find_hits(records, min_amplitude=5 * NOISE),
-        lambda: numpy_features(counts),
-        lambda: numpy_features(counts, is_bare=True),
+    ours = photic()
+    for theirs in (numpy_features(counts), tuned_features(counts)):
+        assert abs(len(ours) / theirs.shape[1] - 1) < 0.1, "the two did not find the same pulses"
+        assert abs(np.median(ours["i_mean"]) / np.median(theirs[I_MEAN]) - 1) < 0.05
+    peers = {
+        "strax.find_hits": partial(strax.find_hits, strax_records(counts), min_amplitude=5 * NOISE),
+        "NumPy/SciPy": partial(numpy_features, counts),
+        "tuned NumPy": partial(tuned_features, counts),
+    }
+    for name, peer in peers.items():
+        job = f"Counts to features, pulses of {width} samples, {duty:.0%} of the time"
+        compare(job, photic, name, peer, counts.nbytes / 1e6, "MB", repeats=4)
+
+
+def compare_command(folder, copies):
+    counts = np.tile(make_counts(40, 0.1, np.random.default_rng(0)), (copies, 1))
+    np.save(folder / "in.npy", counts)
+    np.savetxt(folder / "A.csv", MATRIX, delimiter=",")
+    ours = [
+        "-m",
+        "photic",
+        "pfsa",
+        "process",
+        "in.npy",
+        "--rate",
+        str(RATE_HZ),
+        "--calibration",
+        "A.csv",
+        "-o",
     ]
-    ours_s, *peers_s = best_seconds(photic, *peers, repeats=5)
-    cells = [f"{counts.nbytes / 1e6 / taken_s:,.0f} ({taken_s / ours_s:.1f}x)" for taken_s in peers_s]
-    print(f"| {duty:.0%} | {width} | {counts.nbytes / 1e6 / ours_s:,.0f} | {' | '.join(cells)} |", flush=True)
+    photic, peer = (
+        partial(
+            subprocess.run, [sys.executable, *words, "out.csv"], cwd=folder, check=True, capture_output=True
+        )
+        for words in (ours, [pfsa_numpy.__file__, "in.npy"])
+    )
+    size_mb = counts.nbytes / 1e6
+    compare(
+        f"`pfsa process`, {size_mb:.0f} MB to CSV",
+        photic,
+        "tuned NumPy, polars",
+        peer,
+        size_mb,
+        "MB",
+        repeats=2,
+    )
 
 
 if __name__ == "__main__":
-    print("| Time in pulses | Width | Photic, MB/s | strax.find_hits | NumPy/SciPy | The same, bare |")
-    print("|---|---|---|---|---|---|")
-    for duty in (0.01, 0.1, 0.5):
-        for width in (15, 60, 300):
-            compare(width, duty, np.random.default_rng(width))
+    with threadpool_limits(1):
+        for duty in (0.01, 0.1, 0.5):
+            for width in (15, 60, 300):
+                compare_library(width, duty)
+    with TemporaryDirectory() as folder:
+        for copies in (1, 20):
+            compare_command(Path(folder), copies)

@@ -306,12 +306,11 @@ class FeatureExtractor:
         self.margin = taps.shape[1] // 2
         direction = np.float32(np.sign(gains.sum()))
         last_good = np.nextafter(direction * np.float32(clip_level), np.float32(-np.inf))
-        arrays = (taps * gains[:, None], matrix, [direction, last_good])
-        self._optics = (
-            *(np.array(a, np.float32, order="C") for a in arrays),
-            float(peak_fraction),
-            float(noise_gain),
+        scaled, mixing = (
+            np.array(values, np.float32, order="C") for values in (taps * gains[:, None], matrix)
         )
+        limits = np.array([direction, last_good])
+        self._optics = (scaled, mixing, limits, float(peak_fraction), float(noise_gain))
 
     def measure(self, *batches: Pulses) -> tuple[np.ndarray, np.ndarray]:
         """Features, with a row per name and a column per pulse (NaN if I is never positive), and flags."""

@@ -215,6 +215,8 @@ class Found:
     baseline: float
     noise: float
     conditions: Mapping[str, Any]
+    looks_swamped: bool
+    """The particles left no gaps, so most were missed, and those found are crowds."""
 
 
 def find_particles(
@@ -242,4 +244,4 @@ def find_particles(
         particles = concatenate(list(finder.tables(threads)))
     tally = finder.tally
     totals = (tally.pulses, tally.live_s, tally.busy_s, tally.baseline, tally.noise)
-    return Found(particles, *totals, finder.conditions)
+    return Found(particles, *totals, finder.conditions, tally.looks_swamped)

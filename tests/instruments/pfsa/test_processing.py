@@ -9,6 +9,7 @@ from photic.formats import signals
 from photic.formats.hdf5 import read_hdf5
 from photic.pipelines.pfsa.arrays import find_particles
 from photic.pipelines.pfsa.detection import CHANNELS, Detection
+from photic.simulators.pfsa.recording import simulate
 from tests.pfsa_signals import MATRIX, RATE_HZ, STOKES, make_signal
 
 CENTRES = np.arange(700, 12_000, 1000)
@@ -203,6 +204,15 @@ def test_noise_free_pulses_are_found_and_a_flat_line_has_none(process):
 )
 def test_bad_input_names_its_cause(process, samples, options, message):
     assert message in process(samples, *options)
+
+
+def test_a_recording_too_dense_to_count_says_so(photic, tmp_path):
+    water = simulate(["Microcystis"], per_ml=300_000, seconds=0.2)
+    assert find_particles(water.counts, RATE_HZ, water.matrix).looks_swamped
+    assert not find_particles(COUNTS, RATE_HZ, MATRIX).looks_swamped
+    np.save(tmp_path / "in.npy", water.counts[:, 0])
+    words = ["pfsa", "process", tmp_path / "in.npy", "--rate", RATE_HZ, "-o", tmp_path / "out.csv"]
+    assert "most particles were missed" in photic(*words).err
 
 
 def test_a_campaign_gives_what_the_plain_command_does(process, photic, tmp_path):
