@@ -1,11 +1,22 @@
-"""The line scanner's two kernels against their peers, each on one core. Needs onnxruntime and skl2onnx."""
+"""The line scanner against its peers: two kernels on one core, and `core process` on all.
 
+It needs onnxruntime, skl2onnx and spectral.
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import core_numpy
 import numpy as np
 import onnxruntime
+from core_process import write_scan
 from scipy.signal import savgol_filter
 from skl2onnx import to_onnx
 from timing import compare
 
+from photic import core
 from photic.dsp.reflectance import reflectance, smoothing_plan, unit_response
 from photic.models.forest import Forest, grow_forest
 from photic.simulators.specim.bench import simulated_samples
@@ -57,8 +68,29 @@ def forest(rows, bands, pixels):
     compare(job, lambda: ours.predict(unseen), "onnxruntime", peer, pixels, "pixels", repeats=3)
 
 
+def processing(folder, gigabytes):
+    """Photic also masks, and maps every index; the peer writes reflectance, one profile and its picture."""
+    scan, ours, theirs = folder / "scan", folder / "ours", folder / "theirs"
+    lines, size = write_scan(scan, gigabytes)
+    job, peer = f"{size / 1e6:.0f} MB of 1775 x 776", "Spectral Python, NumPy and SciPy"
+
+    def python(*words):
+        return lambda: subprocess.run([sys.executable, *words], check=True, capture_output=True)
+
+    command = python("-m", "photic", "core", "process", scan, "-o", ours)
+    compare(
+        f"`core process`, {job}", command, peer, python(core_numpy.__file__, scan, theirs), lines, "lines", 1
+    )
+    calls = (lambda: core.process(scan, ours)), (lambda: core_numpy.process(scan, theirs))
+    compare(f"`core.process()`, {job}", calls[0], peer, calls[1], lines, "lines", 1)
+    first_lines = [core.open_cube(output / "reflectance.hdr").read(0, 1) for output in (ours, theirs)]
+    np.testing.assert_allclose(*first_lines, rtol=1e-4, atol=1e-5)
+
+
 if __name__ == "__main__":
     smoothing(1775, 776, 20)
     smoothing(384, 288, 200)
     forest(300, 206, 10_000)
     forest(1500, 60, 10_000)
+    with tempfile.TemporaryDirectory() as scratch:
+        processing(Path(scratch), 0.4)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from photic.cli.console import command_group, note, print_table, printable, progress_bar
+from photic.cli.campaign import is_campaign, run_campaign
+from photic.cli.console import Scheduler, command_group, note, print_table, printable, progress_bar
 from photic.errors import UsageError
 
 if TYPE_CHECKING:
@@ -92,6 +93,25 @@ def _finish(notes: Sequence[str], files: Sequence[Path]) -> None:
     )
 
 
+def _run_each(
+    job: Callable[..., Any],
+    label: str,
+    paths: list[Path],
+    output: Path,
+    scheduler: str | None,
+    **options: Any,
+) -> None:
+    from photic.formats.lumo import distinct_scans
+
+    paths = distinct_scans(paths)
+    if len(paths) > 1 or is_campaign(output, scheduler):
+        run_campaign(job, paths, output, scheduler, **options)
+        return
+    with progress_bar(label) as progress:
+        outcome = job(paths[0], output=output, progress=progress, **options)
+    _finish(outcome.notes, outcome.files)
+
+
 @app.command()
 def info(path: ScanPath, as_json: Annotated[bool, _option("Print JSON.", "--json")] = False) -> None:
     """Show a scan's size, bands, exposure, references and lost lines."""
@@ -117,24 +137,24 @@ def info(path: ScanPath, as_json: Annotated[bool, _option("Print JSON.", "--json
 @app.command()
 @_reads_scans
 def process(
-    path: ScanPath,
-    output: Folder,
+    paths: Annotated[list[Path], typer.Argument(help="Lumo data sets, ENVI headers, or folders of results.")],
+    output: Annotated[
+        Path, _option("The folder to write into; with {name}, one per scan.", "-o", "--output")
+    ],
     model: Annotated[Path | None, _option("Also predict with this model.")] = None,
     index: Annotated[list[str] | None, _option("A further index, such as rabd_600_675_740.")] = None,
     transform: Annotated[list[str] | None, _option("Also write this cube, such as absorbance_d1.")] = None,
     smoothing: Annotated[bool, _option("Smooth the spectra before the indices.")] = True,
     cubes: Annotated[bool, _option("Write reflectance, which is twice the scan's size.")] = True,
+    scheduler: Scheduler = None,
     **scan: Any,
 ) -> None:
     """Turn a scan into reflectance, maps of indices, a depth profile and an overview picture."""
     from photic.instruments.specim.process import process as run
 
     options = _scan_options(scan, indices=index, smoothing=smoothing)
-    with progress_bar("Processing") as progress:
-        outcome = run(
-            path, output, options, model=model, transforms=transform or (), cubes=cubes, progress=progress
-        )
-    _finish(outcome.notes, outcome.files)
+    given = {"options": options, "model": model, "transforms": transform or (), "cubes": cubes}
+    _run_each(run, "Processing", paths, output, scheduler, **given)
 
 
 @app.command()
@@ -269,14 +289,16 @@ def train(
 @app.command()
 @_reads_scans
 def predict(
-    source: Annotated[Path, typer.Argument(help="A scan, or a table of spectra.")],
+    sources: Annotated[list[Path], typer.Argument(help="Scans, or tables of spectra.")],
     model: Annotated[Path, _option("From `photic core train`.")],
-    output: Annotated[Path, _option("A .csv or .h5 table; for a scan, also a folder.", "-o", "--output")],
+    output: Annotated[
+        Path,
+        _option("A .csv or .h5 table, or a scan's folder; with {name}, one per input.", "-o", "--output"),
+    ],
+    scheduler: Scheduler = None,
     **scan: Any,
 ) -> None:
     """Apply a model. A scan gives a depth profile, maps and an overview picture."""
     from photic.instruments.specim.predict import predict as run
 
-    with progress_bar("Predicting") as progress:
-        outcome = run(source, model, output, _scan_options(scan), progress=progress)
-    _finish(outcome.notes, outcome.files)
+    _run_each(run, "Predicting", sources, output, scheduler, model=model, options=_scan_options(scan))

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 from photic.errors import PhoticError
 from photic.formats.atomic import write_atomically
-from photic.formats.envi import Cube, find_header, open_cube
+from photic.formats.envi import DATA_SUFFIXES, Cube, find_header, open_cube
 
 DARK, WHITE = "DARKREF_", "WHITEREF_"
 WHITE_DARK = "WHITEDARKREF_"
@@ -59,6 +59,17 @@ class Capture:
 
 def is_reference(path: Path) -> bool:
     return path.name.upper().startswith(_REFERENCE_PREFIXES)
+
+
+def distinct_scans(paths: list[Path]) -> list[Path]:
+    """What a pattern such as `scans/*` means: not the references, nor the files beside a named header."""
+    headed = {path.with_suffix("") for path in paths if path.suffix.lower() == ".hdr"}
+
+    def is_part(path: Path) -> bool:
+        is_beside = path.suffix.lower() in (*DATA_SUFFIXES, ".log") and {path, path.with_suffix("")} & headed
+        return bool(is_beside) or (is_reference(path) and find_header(path) is not None)
+
+    return [path for path in paths if not (path.is_file() and is_part(path))] or paths
 
 
 def find_scan(path: Path) -> Path:

@@ -1,11 +1,13 @@
 """Work through a scan on every core, in order, with only a few blocks in memory."""
 
+import glob
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
 from photic.errors import PhoticError, UsageError
+from photic.formats.atomic import TEMPORARY_SUFFIX
 from photic.threads import map_on_cores
 
 Result = TypeVar("Result")
@@ -21,11 +23,17 @@ def map_blocks(work: Callable[[int, int], Result], lines: int, block_lines: int)
     )
 
 
-def prepare_folder(folder: Path, needed_bytes: float) -> None:
-    """Make the output folder, and refuse now a job that would fill its disk an hour from now."""
+def prepare_folder(folder: Path, needed_bytes: float, outputs: Iterable[Path]) -> None:
+    """Make the output folder, and refuse now a job that would fill its disk an hour from now.
+
+    What a killed run left of these outputs goes first, since that is hidden and can be 80 GB.
+    """
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"Cannot write into {folder}: it is a file. Name a folder.")
     folder.mkdir(parents=True, exist_ok=True)
+    for output in outputs:
+        for leftover in folder.glob(f".{glob.escape(output.stem)}.*{TEMPORARY_SUFFIX}"):
+            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
     if (free_bytes := shutil.disk_usage(folder).free) < needed_bytes:
         raise PhoticError(
             f"{folder} has {free_bytes / 1e9:.1f} GB free, and the results need {needed_bytes / 1e9:.1f} GB."

@@ -12,6 +12,7 @@ import numpy as np
 
 from photic.dsp.warp import warp_cube
 from photic.errors import PhoticError, UsageError
+from photic.formats.atomic import TEMPORARY_SUFFIX
 from photic.formats.envi import Cube, create_cube
 from photic.formats.lumo import PRODUCT_HEADER
 from photic.formats.output import write_tables
@@ -23,8 +24,10 @@ from photic.instruments.specim.process import carried_fields, scan_notes
 from photic.pipelines.specim.layout import CoreLayout
 from photic.pipelines.specim.scan import Scan, ScanOptions, open_scan
 from photic.progress import Progress, no_progress
+from photic.threads import map_on_cores
 
 TILE_LINES, _MARGIN_LINES = 256, 32
+_TILES_AT_ONCE, _MOST_DRIFT_PX = 4, 8
 _SEARCH_LINES = 4096
 POOR_CORRELATION = 0.5
 _MOST_SCALE = 50
@@ -87,7 +90,8 @@ def fuse(
         raise PhoticError(
             f"Registration needs at least {registration.SMALLEST_SIDE} lines and samples of each scan."
         )
-    prepare_folder(folder, 4 * lines * samples * (2 * fine.cube.bands + coarse.cube.bands))
+    files = [folder / name for name in (PRODUCT_HEADER, "flow.hdr", "registration.csv", "registration.png")]
+    prepare_folder(folder, 4 * lines * samples * (2 * fine.cube.bands + coarse.cube.bands), files)
     done, inputs = 0, [*fine.files, *coarse.files]
 
     def advance(count: int) -> None:
@@ -107,7 +111,7 @@ def fuse(
         "bbl": np.append(fine_bands.is_kept[:own_bands], coarse_bands.is_kept).astype(int),
     }
     with (
-        tempfile.TemporaryDirectory(prefix=".fusing-", dir=folder) as scratch,
+        tempfile.TemporaryDirectory(TEMPORARY_SUFFIX, ".flow.", folder) as scratch,
         create_cube(folder / PRODUCT_HEADER, fields, inputs) as fused,
         create_cube(folder / "flow.hdr", {"band names": ["down", "across"]}, inputs) as flow,
     ):
@@ -141,7 +145,6 @@ def fuse(
             f"{poor} of {len(tiles)} tiles match poorly (correlation under {POOR_CORRELATION}). "
             "Look at registration.png, and check the scale and that both scans are of one core."
         )
-    files = [folder / name for name in (PRODUCT_HEADER, "flow.hdr", "registration.csv", "registration.png")]
     return Fusion(files, wavelengths_nm, tiles, [*scan_notes(fine), *scan_notes(coarse), *notes])
 
 
@@ -198,8 +201,8 @@ def _orient(
     if mirror is not None:
         return *_placed(fixed, replace(moving, is_mirrored=mirror)), []
     plain, flipped = (_placed(fixed, replace(moving, is_mirrored=flip)) for flip in (False, True))
-    gain = _texture_match(fixed, *flipped) - _texture_match(fixed, *plain)
-    if gain > _MIRROR_MARGIN:
+    as_seen, as_flipped = map_on_cores(lambda placed: _texture_match(fixed, *placed), (plain, flipped))
+    if (gain := as_flipped - as_seen) > _MIRROR_MARGIN:
         return *flipped, ["The SWIR is mirrored, and was flipped."]
     doubt = "The core has too little texture to show whether the SWIR is mirrored. If it is, give --mirror."
     return *plain, [doubt] * (gain > -_MIRROR_MARGIN)
@@ -220,19 +223,28 @@ def _texture_match(fixed: Components, moving: Components, offset: np.ndarray) ->
     start = max((first + end - TILE_LINES // 2) // 2, first)
     stop = min(start + TILE_LINES // 2, end)
     own = fixed.window(np.arange(start, stop), np.arange(fixed.cube.samples))
-    return registration.texture_similarity(own, _register(fixed, moving, offset, start, stop).registered)
+    return registration.texture_similarity(
+        own, _register(fixed, moving, offset, stop - start, start).registered
+    )
 
 
 def _tiles(fixed: Components, moving: Components, offset: np.ndarray) -> Iterator[_Tile]:
-    """Each starts from where the last good one ended, so that an error of scale cannot build up."""
-    for start in range(0, fixed.cube.lines, TILE_LINES):
-        tile = _register(fixed, moving, offset, start, min(start + TILE_LINES, fixed.cube.lines))
-        if tile.quality["correlation"] >= POOR_CORRELATION:
-            offset = np.round([tile.quality["down_px"], tile.quality["across_px"]]).astype(int)
-        yield tile
+    """A few at once, from where the last good one ended, so that an error of scale cannot build up."""
+    starts = range(0, fixed.cube.lines, TILE_LINES)
+    while starts:
+        guess = offset
+        register = partial(_register, fixed, moving, guess, TILE_LINES)
+        for tile in list(map_on_cores(register, starts[:_TILES_AT_ONCE])):
+            starts = starts[1:]
+            yield tile
+            if tile.quality["correlation"] >= POOR_CORRELATION:
+                offset = np.round([tile.quality["down_px"], tile.quality["across_px"]]).astype(int)
+            if np.abs(offset - guess).max() > _MOST_DRIFT_PX:  # The rest began too far off.
+                break
 
 
-def _register(fixed: Components, moving: Components, offset: np.ndarray, start: int, stop: int) -> _Tile:
+def _register(fixed: Components, moving: Components, offset: np.ndarray, count: int, start: int) -> _Tile:
+    stop = min(start + count, fixed.cube.lines)
     lines = np.arange(max(start - _MARGIN_LINES, 0), min(stop + _MARGIN_LINES, fixed.cube.lines))
     samples, own = np.arange(fixed.cube.samples), slice(start - lines[0], stop - lines[0])
     first, second = fixed.window(lines, samples), moving.window(lines + offset[0], samples + offset[1])

@@ -29,7 +29,6 @@ from photic.pipelines.specim.lines import (
     DEPTH,
     FLAGS,
     LINE,
-    LINE_FLAGS,
     VALID,
     LineProcessor,
     Lines,
@@ -39,6 +38,12 @@ from photic.pipelines.specim.scan import LOST, PIXEL_FLAGS, Scan, ScanOptions, o
 from photic.progress import Progress, no_progress
 
 SIMULATED = Column("simulated", "u1", description="1 if the scan or the model came from a simulator")
+_FLAG_NOTES = {
+    "lost": "were lost, and keep their place as NaN",
+    "saturated": "have saturated pixels in the transect, which were left out",
+    "mostly_masked": "have over half of the transect masked. If that is sound mud, see --crack-reflectance",
+    "unfamiliar": "are unlike what the model was trained on",
+}
 
 
 @dataclass(frozen=True)
@@ -84,7 +89,13 @@ def process(
     if names and not cubes:
         raise UsageError("A transformation is written as a cube, so it cannot go with --no-cubes.")
     outputs = Outputs.within(Path(output))._replace(cubes=Path(output) if cubes else None, transforms=names)
-    return run_scan(open_scan(scan, options), model, outputs, progress)
+    opened = open_scan(scan, options)
+    outcome = run_scan(opened, model, outputs, progress)
+    possible = [Path(output, PRODUCT_HEADER), *(_transform_path(Path(output), name) for name in TRANSFORMS)]
+    current = {path.resolve() for path in (*outcome.files, opened.cube.path)}
+    if stale := [path.name for path in possible if path.exists() and path.resolve() not in current]:
+        outcome.notes.append(f"These are from an earlier run, and were not renewed: {', '.join(stale)}.")
+    return outcome
 
 
 def run_scan(
@@ -100,13 +111,13 @@ def run_scan(
         raise PhoticError(f"{cube.path} has fewer than two usable bands, so it cannot be transformed.")
     fields = _cube_fields(processor, outputs)
     images = len(processor.value_columns) + bool(outputs.cubes) * cube.bands * (1 + len(outputs.transforms))
-    prepare_folder(outputs.profile.parent, 4 * images * cube.lines * cube.samples)
+    prepare_folder(outputs.profile.parent, 4 * images * cube.lines * cube.samples, [*fields, outputs.profile])
     check_output(outputs.overview, inputs)
 
     depth, simulated = [DEPTH] * bool(scan.layout.mm_per_line), [SIMULATED] * scan.simulated
     columns = (LINE, *depth, *processor.value_columns, VALID, FLAGS, *simulated)
     schema = Schema("profile", columns, attrs={"model": model.id} if model else {})
-    overview, flagged = Overview(processor), np.zeros(len(LINE_FLAGS), int)
+    overview, doubts = Overview(processor), _Doubts(processor)
 
     def profile(writers: dict[Path, CubeWriter]) -> Iterator[Table]:
         for block, cubes in map_blocks(partial(_block, processor, outputs), cube.lines, cube.block_lines):
@@ -114,7 +125,7 @@ def run_scan(
                 writers[path].append(values)
             overview.add(block)
             rows = Table(schema, {**block.profile, SIMULATED.name: np.ones(len(block.mask))})
-            flagged[:] += [rows.flagged(name).sum() for name in LINE_FLAGS]
+            doubts.add(block, rows)
             progress(int(rows["line"][-1]) + 1, cube.lines)
             yield rows
 
@@ -124,11 +135,7 @@ def run_scan(
             writers[outputs.cubes / BAD_PIXELS_HEADER].append(scan.calibration.is_bad[None].astype(np.uint8))
         write_tables(profile(writers), outputs.profile, inputs=inputs)
     overview.draw(outputs.overview, inputs)
-    notes = [
-        *scan_notes(scan),
-        *_band_notes(processor),
-        *_line_notes(dict(zip(LINE_FLAGS, flagged, strict=True))),
-    ]
+    notes = [*scan_notes(scan), *_band_notes(processor), *doubts.notes()]
     return Outcome([*fields, outputs.profile, outputs.overview], cube.lines, notes)
 
 
@@ -224,10 +231,30 @@ def _band_notes(processor: LineProcessor) -> list[str]:
     return notes
 
 
-def _line_notes(flagged: dict[str, int]) -> list[str]:
-    meanings = {
-        "lost": "were lost, and keep their place as NaN",
-        "saturated": "have saturated pixels in the transect, which were left out",
-        "unfamiliar": "are unlike what the model was trained on",
-    }
-    return [f"{flagged[flag]} lines {meaning}." for flag, meaning in meanings.items() if flagged[flag]]
+class _Doubts:
+    """Counts the lines, and the indices, that a reader of the profile should not take on trust."""
+
+    def __init__(self, processor: LineProcessor) -> None:
+        self._processor = processor
+        self._lines = dict.fromkeys(_FLAG_NOTES, 0)
+        self._pixels = 0
+        self._pixels_with = {name: 0 for name, index in processor.indices.items() if index}
+
+    def add(self, block: Lines, rows: Table) -> None:
+        is_explained = rows.flagged("lost") | rows.flagged("outside_core")
+        for flag in self._lines:
+            self._lines[flag] += (rows.flagged(flag) & ~(is_explained & (flag == "mostly_masked"))).sum()
+        is_used = self._processor.in_transect(block.mask)
+        self._pixels += is_used.sum()
+        for name in self._pixels_with:
+            self._pixels_with[name] += np.isfinite(block.maps[name][is_used]).sum()
+
+    def notes(self) -> list[str]:
+        notes = [f"{count} lines {_FLAG_NOTES[flag]}." for flag, count in self._lines.items() if count]
+        shares = {name: count / self._pixels for name, count in self._pixels_with.items() if self._pixels}
+        if thin := [f"{name} ({share:.0%})" for name, share in shares.items() if share < 0.5]:
+            notes.append(
+                "These indices need saturated or bad values, and rest on only part of the transect: "
+                f"{', '.join(thin)}."
+            )
+        return notes

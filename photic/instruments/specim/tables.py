@@ -9,7 +9,8 @@ import numpy as np
 from photic.errors import PhoticError
 from photic.formats.table_layout import name_key
 from photic.formats.text_table import TextTable
-from photic.models.grain_size.samples import Samples, SizeClasses, folk_and_ward
+from photic.instruments.specim.size_classes import size_statistic
+from photic.models.grain_size.samples import Samples, SizeClasses
 
 MM_PER_UNIT = {"mm": 1.0, "cm": 10.0, "m": 1000.0}
 TOP_NAMES = ("top", "depth top", "top depth", "from", "depth from", "upper", "upper depth", "start")
@@ -25,8 +26,8 @@ BOTTOM_NAMES = (
     "end",
 )
 _SPECTRA_PREFIXES = ("", "reflectance", "refl", "r", "x", "nm", "wl", "spc")
-_STATISTICS = {"mean": "mean_um", "mps": "mean_um", "median": "median_um", "d50": "median_um"}
-_STATISTICS |= {name: name for name in ("sorting", "skewness", "kurtosis")}
+_MOST_FRACTION, _MOST_PERCENT = 1.5, 150.0
+"""Of a table's typical reflectance."""
 
 
 def with_units(names: tuple[str, ...]) -> list[str]:
@@ -34,16 +35,27 @@ def with_units(names: tuple[str, ...]) -> list[str]:
 
 
 def read_spectra(table: TextTable) -> tuple[np.ndarray, np.ndarray]:
-    """Wavelengths in nm, and rows of reflectance."""
+    """Wavelengths in nm, and rows of reflectance as a fraction."""
     for prefix in _SPECTRA_PREFIXES:
         wavelengths_nm, spectra = table.spectra(prefix)
         if len(wavelengths_nm) >= 3 and wavelengths_nm[0] >= 100:
             if not len(table):
                 raise PhoticError(f"{table.source} has a header and no rows.")
-            return wavelengths_nm, spectra
+            return wavelengths_nm, _as_fraction(spectra, table.source)
     raise PhoticError(
         f"{table.source} has no spectra: columns named by wavelength, such as 400 or reflectance_400."
     )
+
+
+def _as_fraction(spectra: np.ndarray, source: str) -> np.ndarray:
+    """A model that was fitted to percentages would be wrong on every scan."""
+    known = spectra[np.isfinite(spectra)]
+    typical = np.median(known) if known.size else 0
+    if typical > _MOST_PERCENT:
+        raise PhoticError(
+            f"{source} has spectra of about {typical:.0f}. Give reflectance, as a fraction or in percent."
+        )
+    return spectra / 100 if typical > _MOST_FRACTION else spectra
 
 
 def _names(table: TextTable, *aliases: str) -> np.ndarray | None:
@@ -135,27 +147,6 @@ def _depths_mm(table: TextTable, names: tuple[str, ...], given_unit: str | None)
 
 def _measured(table: TextTable, target: str, classes: SizeClasses) -> tuple[np.ndarray, list[str]]:
     """The target's column or, failing that, the statistic of that name from each row's size distribution."""
-    statistic = next((name for start, name in _STATISTICS.items() if start in name_key(target)), None)
-    if table.find(target) or statistic is None:
-        return table.numbers(table.require(target)), []
-    sizes = sorted((size, name) for name in table.names if (size := _size_um(name)))
-    if len(sizes) < 3:
-        return table.numbers(table.require(target)), []
-    sizes_um, amounts = np.array([size for size, _ in sizes]), table.matrix([name for _, name in sizes])
-    if len(repeated := np.flatnonzero(np.diff(sizes_um) == 0)):
-        raise PhoticError(f"{table.source} has two columns for {sizes_um[repeated[0]]:g} µm. Remove one.")
-    if len(negative := np.argwhere(amounts < 0)):
-        raise table.error_at(negative[0, 0], sizes[negative[0, 1]][1], "is a negative amount.")
-    if (np.diff(np.nan_to_num(amounts), axis=1) >= 0).all():
-        amounts, classes = np.diff(np.nan_to_num(amounts), axis=1, prepend=0), "upper"
-        reading = "cumulative amounts finer than each size"
-    else:
-        reading = f"amounts per class, each named by its {classes} size"
-    note = f"'{target}' is Folk and Ward's {statistic}, from {len(sizes)} columns read as {reading} in µm."
-    return folk_and_ward(sizes_um, amounts, classes)[statistic], [note]
-
-
-def _size_um(name: str) -> float | None:
-    """From a name such as 3.9, `3.9 µm` or size_3.9."""
-    key = name_key(name).removeprefix("size").removeprefix("um").removesuffix("um").removesuffix("μm")
-    return float(key) if key.replace(".", "", 1).isdecimal() else None
+    if not table.find(target) and (reduced := size_statistic(table, target, classes)):
+        return reduced[0], [reduced[1]]
+    return table.numbers(table.require(target)), []

@@ -29,12 +29,14 @@ from photic.instruments.specim.tables import (
 from photic.models.grain_size.model import CoreModel, match_bands
 from photic.models.grain_size.samples import Samples, SizeClasses
 from photic.models.grain_size.training import Training, TrainingOptions, fit_model
+from photic.models.regression_scores import r_squared
 from photic.pipelines.specim.lines import RESERVED_NAMES, LineProcessor
 from photic.pipelines.specim.scan import Scan, ScanOptions, open_scan
 from photic.progress import Progress, no_progress
 from photic.settings import Settings
 
 _USUAL_ROWS, _USUAL_PATCHES = 1000, 8
+_POOR_R2 = 0.5
 _Lower = BeforeValidator(lambda word: word and str(word).lower().replace("center", "centre"))
 
 
@@ -107,6 +109,11 @@ def train(
     if aggregate.dropped_rows:
         notes.append(
             f"{aggregate.dropped_rows} rows lack '{target}' or a whole, positive spectrum, and were left out."
+        )
+    if (explained := r_squared(aggregate.measured, aggregate.held_out)) < _POOR_R2:
+        notes.append(
+            f"The model is poor: its R2 on held-out rows is {explained:.2f}. Do not rely on it. "
+            "Check that each measurement is matched to its own depth or spectrum."
         )
     if aggregate.model.manifest["split"] == "random" and len(np.unique(samples.sample)) < len(samples.sample):
         notes.append("A random split puts patches of one sample on both sides, so these scores are too good.")

@@ -164,23 +164,22 @@ def _fit_members(
     chosen: list[Candidate], features: dict[str, np.ndarray], samples: Samples, options: TrainingOptions
 ) -> tuple[tuple[Member, ...], np.ndarray | None]:
     """The fitted members, and the importance of the bands under the best one's transformation."""
-    importance = {
-        name: band_importance(features[name], samples.target, options.selection_trees, options.seed)
-        for name in {c.transform for c in chosen if options.select_bands}
-    }
-    members = []
-    for name, method, selects in chosen:
+
+    def rank(name: str) -> np.ndarray:
+        return band_importance(features[name], samples.target, options.selection_trees, options.seed)
+
+    def fit(candidate: Candidate) -> Member:
+        name, method, selects = candidate
         columns = important_bands(importance[name]) if selects else np.arange(features[name].shape[1])
+        rows = features[name][:, columns]
         regressor = fit_regressor(
-            method,
-            features[name][:, columns],
-            samples.target,
-            samples.sample,
-            trees=options.trees,
-            seed=options.seed,
+            method, rows, samples.target, samples.sample, trees=options.trees, seed=options.seed
         )
-        members.append(Member(method, name, columns, regressor))
-    return tuple(members), importance.get(chosen[0].transform)
+        return Member(method, name, columns, regressor)
+
+    ranked = list({c.transform for c in chosen if options.select_bands and (c.selects or c == chosen[0])})
+    importance = dict(zip(ranked, map_on_cores(rank, ranked), strict=True))
+    return tuple(map_on_cores(fit, chosen)), importance.get(chosen[0].transform)
 
 
 def _choose_bands(samples: Samples, options: TrainingOptions) -> tuple[BandPlan, np.ndarray]:

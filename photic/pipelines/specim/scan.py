@@ -198,6 +198,9 @@ def prepare_scan(
                 )
             panel = load_panel(options.panel).at(wavelengths_nm)
         calibration = calibrate(capture, panel, reference_offset, bad_map)
+    elif options.panel != 1:
+        unused = f"{cube.path} is reflectance already, so the panel was not applied."
+        calibration = replace(calibration, notes=(unused,))
     return Scan(capture, calibration, layout, options)
 
 

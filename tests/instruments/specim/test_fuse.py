@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import spectral.io.envi as spy
+from scipy.ndimage import gaussian_filter, zoom
 
 from photic import core
 from photic.simulators.specim.core import SimulatedCore
@@ -61,6 +62,16 @@ def test_two_simulated_cameras_are_joined_in_tiles(tmp_path, monkeypatch, is_tur
         120, 48, -1
     )
     assert np.nanmedian(abs(load(fusion.files[0]) / expected - 1), axis=(0, 1))[3:-2].max() < 0.015
+
+
+def test_tiles_follow_a_scale_that_is_a_tenth_off(tmp_path, monkeypatch):
+    monkeypatch.setattr("photic.instruments.specim.fuse.TILE_LINES", 100)
+    monkeypatch.setattr("photic.instruments.specim.fuse._SEARCH_LINES", 100)
+    texture = 0.3 + 0.1 * gaussian_filter(np.random.default_rng(0).normal(size=(700, 40, 1)), 2).astype("f4")
+    vnir = save(tmp_path / "v.hdr", texture.repeat(2, axis=2), wavelength=[500, 510])
+    swir = save(tmp_path / "s.hdr", zoom(texture, (1.1, 1, 1)).repeat(2, axis=2), wavelength=[1500, 1510])
+    tiles = core.fuse(vnir, swir, tmp_path / "fused", scale=(1, 1), mirror=False).tiles
+    np.testing.assert_allclose(tiles["down_px"], 0.1 * (tiles["first_line"] + 50), atol=1)
 
 
 def test_unrelated_scans_are_reported_and_a_swap_is_refused(tmp_path, photic):

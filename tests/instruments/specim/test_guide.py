@@ -1,7 +1,6 @@
 """Run docs/core.md, on a scan like the demo's."""
 
 import re
-import shlex
 import shutil
 import tomllib
 from pathlib import Path
@@ -13,13 +12,8 @@ from photic.settings import validate
 from photic.simulators.specim.bench import write_sizes
 from photic.simulators.specim.core import SimulatedCore
 from photic.simulators.specim.optics import SWIR, VNIR, write_data_set
+from tests import guide
 from tests.core_support import read_profile
-
-GUIDE = (Path(__file__).parents[3] / "docs" / "core.md").read_text(encoding="utf-8")
-
-
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", GUIDE, re.DOTALL)
 
 
 def test_the_guides_commands_and_python_run(tmp_path, monkeypatch, photic):
@@ -31,10 +25,9 @@ def test_the_guides_commands_and_python_run(tmp_path, monkeypatch, photic):
         shutil.move(header.parents[1], name)
     write_sizes(tmp_path / "sizes.csv", truth)
 
-    for line in "".join(blocks("sh")[1:]).splitlines():
-        outcome = photic(*shlex.split(line)[1:], *["--trees", 10] * (" train " in line))
-        assert outcome.status == 0, outcome.err
-    exec(blocks("python")[0], {})
+    for words in guide.commands("core.md")[1:]:  # The first runs the demo.
+        guide.run(photic, words + ["--trees", "10"] * ("train" in words))
+    exec(guide.blocks("core.md", "python")[0], {})
 
     profile = read_profile("size.csv")
     is_seen = profile["valid"] > 0
@@ -46,6 +39,6 @@ def test_the_guides_commands_and_python_run(tmp_path, monkeypatch, photic):
 
 def test_the_guides_configuration_and_every_camera_of_the_template_are_valid():
     uncommented = re.sub(r"(?m)^# (?=\[|(?!model)\w+ = )", "", Specim.template)
-    for text, cameras in ((blocks("toml")[0], 1), (Specim.template, 1), (uncommented, 3)):
+    for text, cameras in ((guide.blocks("core.md", "toml")[0], 1), (Specim.template, 1), (uncommented, 3)):
         settings = validate(SpecimSettings, tomllib.loads(text)["instruments"]["specim"], where="the guide")
         assert len(settings.cameras) == cameras

@@ -17,6 +17,7 @@ from scipy.signal import savgol_filter
 
 from photic import core
 from photic.daemon.sources import SourceFeed
+from photic.drivers.specim.aravis import AravisCamera
 from photic.errors import PhoticError
 from photic.formats.envi import open_cube
 from photic.formats.table import concatenate
@@ -237,28 +238,39 @@ def test_a_fault_in_a_scan_keeps_its_lines_and_the_camera_comes_back(tmp_path, f
     )
 
 
-def test_aravis_fake_camera_goes_through_the_references(tmp_path):
+def test_aravis_fake_camera_scans_once_its_lens_is_capped_for_the_dark(tmp_path, monkeypatch):
     skip_unless(ctypes.util.find_library("aravis-0.8"), "Aravis is not installed")
     (tmp_path / "a.wls").write_text("".join(f"{400 + band} 1.3\n" for band in range(512)))
     camera = {
         "driver": "Aravis",
         "address": "fake",
         "pixel_format": "Mono16",
-        "wavelengths": str(tmp_path / "a.wls"),
+        "rate_hz": 50,
+        "exposure_ms": 1.1,
     }
-    settings = {"reference_lines": 3, "cameras": {"fx": camera | {"rate_hz": 50, "exposure_ms": 5}}}
-    # It has no shutter, and nobody caps its lens.
-    with (
-        Scanner(tmp_path, settings) as running,
-        pytest.raises(PhoticError, match="hardly brighter than the dark"),
-    ):
-        running.send("scan", pause_s=0)
-    assert running.phases[0] == "cap the lens of fx"
-    assert load(running.folder / "scans/0001-core/core_fx/capture/WHITEREF_core_fx.hdr").shape == (
-        3,
-        512,
-        512,
-    )
+    camera |= {"wavelengths": str(tmp_path / "a.wls"), "mm_per_line": 0.5, "mask_sigmas": 100}
+    settings = {"reference_lines": 3, "cameras": {"fx": camera}}
+    with Scanner(tmp_path, settings) as running:
+        with pytest.raises(PhoticError, match="hardly brighter than the dark"):
+            running.send("scan", pause_s=0)
+        assert running.phases[0] == "cap the lens of fx"
+        start = AravisCamera.start
+
+        def start_lit(self, frames):  # Its gain stands in for the cap and the lamps.
+            self._call("set_integer", "GainRaw", int(running.phases[-1] != "dark"))
+            start(self, frames)
+
+        monkeypatch.setattr(AravisCamera, "start", start_lit)
+        outcome = running.send("scan", pause_s=0, length_mm=5)
+    capture = running.folder / "scans/0002-core/core_fx/capture"
+    dark, white, counts = (load(capture / f"{part}core_fx.hdr") for part in ("DARKREF_", "WHITEREF_", ""))
+    assert (outcome["fx_lines"], counts.shape) == (10, (10, 512, 512))
+    core.process(capture, tmp_path / "out")
+    span = white.mean(axis=0) - dark.mean(axis=0)
+    is_compared = counts.any(axis=(1, 2), keepdims=True) & (span > 100)
+    expected = (counts - dark.mean(axis=0))[is_compared] / np.broadcast_to(span, counts.shape)[is_compared]
+    np.testing.assert_allclose(load(tmp_path / "out/reflectance.hdr")[is_compared], expected, 1e-4, 1e-4)
+    assert running.replay().rows("fx_profile")["depth_mm"].tolist() == [0.5 * line for line in range(10)]
     with pytest.raises(PhoticError, match="set simulated = true"):
         validate(SpecimSettings, settings, where="settings")
 

@@ -44,6 +44,7 @@ def test_normalisation_equals_hsitools_on_the_real_core(real_data, tmp_path, pho
 
     done = photic("core", "process", scan, "-o", tmp_path / "out", "--reference-offset", CORE_OFFSET)
     assert (done.status, "saturated in parts of 2 bands" in done.err) == (0, True)
+    assert "only part of the transect: rabd_590_665_730 (" in done.err
     values = np.array(spy.open(tmp_path / "out/reflectance.hdr").open_memmap())
     assert (values.mean(dtype=float), values[40, 600, 0], (values < 0).sum()) == pytest.approx(
         (0.1817461, 0.1211441, 1)
@@ -217,6 +218,28 @@ def test_options_that_cannot_hold_are_refused(tmp_path, photic, words):
     outcome = photic("core", "process", scan, "-o", tmp_path / "out", *words.split())
     assert outcome.status in (1, 2)
     assert (len(outcome.err.splitlines()), (tmp_path / "out").exists()) == (1, False)
+
+
+def test_a_campaign_equals_the_plain_command_and_clears_what_a_killed_run_left(tmp_path, photic):
+    loose = save_capture(tmp_path / "a", flat(900), flat(200), flat(3000), wavelength=NM) / "capture"
+    (tmp_path / "all/a").mkdir(parents=True)
+    (tmp_path / "all/a/.reflectance.raw.0badf00d.partial").touch()
+    photic("core", "process", loose / "a.hdr", "-o", tmp_path / "one", "--mm-per-line", 2)
+    words = ["core", "process", *loose.iterdir(), "-o", tmp_path / "all/{name}", "--mm-per-line", 2]
+    assert "1 done" in photic(*words).err
+    plain, each = ({f.name: f.read_bytes() for f in (tmp_path / to).iterdir()} for to in ("one", "all/a"))
+    assert each == plain
+    assert "1 skipped" in photic(*words).err
+
+
+def test_dark_lines_an_unused_panel_and_stale_cubes_are_reported(tmp_path):
+    pixels = flat(900)
+    pixels[2] = 220
+    scan = save_capture(tmp_path / "a", pixels, flat(200), flat(3000), wavelength=NM)
+    options, out = core.ScanOptions(core_top_line=1, panel=0.9), tmp_path / "out"
+    assert "1 lines have over half of the transect masked" in str(core.process(scan, out, options).notes)
+    assert "not renewed: reflectance.hdr" in str(core.process(scan, out, cubes=False).notes)
+    assert "panel was not applied" in str(core.process(out, tmp_path / "again", options).notes)
 
 
 def test_memory_does_not_grow_with_the_core(tmp_path, monkeypatch):

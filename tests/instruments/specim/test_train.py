@@ -130,6 +130,10 @@ def test_a_table_of_spectra_trains_and_is_predicted(tmp_path, photic):
         ).status
         == 0
     )
+    photic(
+        "core", "predict", tmp_path / "t.csv", "--model", tmp_path / "m.h5", "-o", tmp_path / "{name}2.csv"
+    )
+    assert (tmp_path / "t2.csv").read_bytes() == (tmp_path / "p.csv").read_bytes()
     predicted = read_profile(tmp_path / "p.csv")
     assert (predicted["id"][0], predicted["unfamiliar"][-1], predicted["unfamiliar"].sum()) == ("'=s0", 1, 1)
     assert r_squared(samples.target, predicted["clay"][:-1]) > 0.95
@@ -153,6 +157,62 @@ def test_size_distributions_are_reduced_by_folk_and_ward(is_cumulative):
     ]
     table = parse_table("\n".join(",".join(map(str, row)) for row in rows), "t")
     assert read_intervals(table, "mean_um", None, "upper").values == pytest.approx([12, 40], rel=0.002)
+
+
+def _mean_um(names, amounts, target="mean_um", classes="upper"):
+    table = parse_table(f"top_mm;bottom_mm;{names}\n0;1;{amounts}\n1;2;{amounts}", "t")
+    return read_intervals(table, target, None, classes).values[0]
+
+
+@pytest.mark.parametrize(
+    ("names", "amounts", "classes"),
+    [
+        ("8;16;32;64", "16;34;34;16", "upper"),
+        ("4-8;8-16;16-32;32-64", "16;34;34;16", "lower"),
+        ("% >32 µm;16 \u2013 32 µm;8 to 16 (um);<8 µm", "16;34;34;16", "upper"),
+        ("0,008 mm;0,016 mm;0,032 mm;0,064 mm", "16;34;34;16", "upper"),
+        ("X8;size_16;um32;6.4e1", "16;34;34;16", "upper"),
+        (">32;>16;>8;<8", "16;34;34;16", "upper"),
+        ("32;16;8;<8", "16;34;34;16", "lower"),
+        ("<8;<16;<32;<64;<128;<256", "16;50;84;100;99.99;", "upper"),
+        ("4;8;16;32;64", "100;84;50;16;0", "upper"),
+        (">8;>16;>32", "84;50;16", "upper"),
+        ("8;16;32", "0.16;0.5;0.84", "upper"),
+        ("8-16;16-32;32-64", "100;0;0", "upper"),
+    ],
+)
+def test_size_classes_are_read_however_they_are_named(names, amounts, classes):
+    expected_um = 128**0.5 if amounts == "100;0;0" else 16
+    assert _mean_um(names, amounts, classes=classes) == pytest.approx(expected_um)
+
+
+@pytest.mark.parametrize(
+    ("names", "target", "message"),
+    [
+        ("pan;63;125;250", "mean_um", "'pan' has no size"),
+        ("0.063;0.125;0.25;0.5", "mean_um", "seem not to be in µm"),
+        ("4 phi;5 phi;6 phi;7 phi", "mean_um", "is in phi"),
+        ("<4;4-63;<63;63-2000", "mean_um", "overlap"),
+        ("2-4;4-8;16-32;32-64", "mean_um", "does not start where"),
+        ("8;16;32;64", "mean_phi", "has no column 'mean_phi'"),
+    ],
+)
+def test_size_classes_that_could_mislead_are_refused(names, target, message):
+    with pytest.raises(PhoticError, match=message):
+        _mean_um(names, "16;34;34;16", target)
+
+
+def test_spectra_in_percent_are_fractions_and_counts_are_refused():
+    spectra = spectra_samples(parse_table("y,400,410,420\n1,1.2,20,30", "t"), "y").spectra
+    assert spectra[0] == pytest.approx([0.012, 0.2, 0.3])
+    with pytest.raises(PhoticError, match="Give reflectance"):
+        spectra_samples(parse_table("y,400,410,420\n1,1200,2000,3000", "t"), "y")
+
+
+def test_a_model_of_wrongly_placed_depths_is_called_poor(cores, tmp_path, photic):
+    words = ["--target", "size_um", "--scan", cores / "JOS", "--mm-per-line", 0.25, *QUICK]
+    outcome = photic("core", "train", cores / "WIL.csv", "-o", tmp_path / "m.h5", *words)
+    assert (outcome.status, "The model is poor" in outcome.err) == (0, True)
 
 
 @pytest.mark.parametrize(
