@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from photic.dsp.forest import walk_forest
+from photic.models.arrays import ArrayFields
 
 _DTYPES = {"roots": "u4", "features": "u4", "thresholds": "f4", "children": "u4", "values": "f8"}
 
 
 @dataclass(frozen=True)
-class Forest:
+class Forest(ArrayFields):
     """The nodes of all trees, as `walk_forest` describes them."""
 
     roots: np.ndarray
@@ -26,11 +27,8 @@ class Forest:
             raise ValueError("the forest needs more features than the rows have")
         return walk_forest(rows, self.roots, self.features, self.thresholds, self.children, self.values)
 
-    def to_arrays(self, prefix: str = "") -> dict[str, np.ndarray]:
-        return {prefix + name: value for name, value in vars(self).items()}
-
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray], prefix: str = "") -> "Forest":
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], prefix: str = "") -> Self:
         """Refuses nodes on which a walk could leave the arrays or never end."""
         forest = cls(*(arrays[prefix + field.name].astype(_DTYPES[field.name]) for field in fields(cls)))
         nodes = np.arange(forest.values.size)

@@ -1,17 +1,17 @@
 """Tell spectra that are unlike any that a model was trained on."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from photic.models.arrays import ArrayFields
 from photic.models.kernel import row_blocks, squared_distances
 
 _MAX_REFERENCES = 1000
 
 
 @dataclass(frozen=True)
-class Novelty:
+class Novelty(ArrayFields):
     """The distance to the nearest training row, along the main axes of the training rows and off them."""
 
     mean: np.ndarray
@@ -36,14 +36,6 @@ class Novelty:
 
     def is_unfamiliar(self, features: np.ndarray) -> np.ndarray:
         return ~(self.distance(features) <= 1)
-
-    def to_arrays(self, prefix: str = "") -> dict[str, np.ndarray]:
-        """For a bundle."""
-        return {prefix + name: np.asarray(value) for name, value in vars(self).items()}
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray], prefix: str = "") -> "Novelty":
-        return cls(*(arrays[prefix + field.name] for field in fields(cls)))
 
 
 def fit_novelty(

@@ -12,6 +12,7 @@ from photic.calibration.asd.bands import BandSet
 from photic.dsp.resample import apply_matrix
 from photic.errors import PhoticError
 from photic.formats.bundle import Bundle, load_bundle, save_bundle
+from photic.models.kernel import mean_and_scale
 from photic.models.lda import Discriminant, fit_discriminant
 from photic.models.novelty import Novelty, fit_novelty
 
@@ -79,8 +80,7 @@ def fit_species(
     simulated: bool,
     notes: Mapping[str, Any],
 ) -> SpeciesClassifier:
-    spread = features.std(axis=0)
-    scale = np.where(spread > 0, spread, 1)
+    _, scale = mean_and_scale(features)
     novelty = fit_novelty(features / scale, patches, quantile=0.99)
     return SpeciesClassifier(
         classes, bands, fit_discriminant(features, codes), scale, novelty, simulated, notes

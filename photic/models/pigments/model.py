@@ -1,7 +1,7 @@
 """A trained model: what it was trained on, how other spectra are brought to match, and its file."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from photic.errors import PhoticError
+from photic.errors import NewerFormatError, PhoticError
 from photic.formats.bundle import Bundle, load_bundle, save_bundle
 from photic.models.novelty import Novelty
 from photic.models.pigments.ensemble import Ensemble
@@ -205,7 +205,7 @@ class Model:
             "bands_nm": self.bands_nm,
             "example": self.example,
             **{f"method/{name}": array for name, array in self.arrays.items()},
-            **{f"reconstruction/{name}": array for name, array in vars(self.reconstruction).items()},
+            **self.reconstruction.to_arrays("reconstruction/"),
             **self.shape.to_arrays("shape/"),
             **self.novelty.to_arrays("novelty/"),
         }
@@ -227,7 +227,7 @@ def _from_bundle(bundle: Bundle, split_method: SplitMethod) -> Model:
         {name.removeprefix("method/"): array for name, array in arrays.items() if name.startswith("method/")},
         Shape.from_arrays(arrays, "shape/"),
         Novelty.from_arrays(arrays, "novelty/"),
-        Reconstruction(*(arrays[f"reconstruction/{part.name}"] for part in fields(Reconstruction))),
+        Reconstruction.from_arrays(arrays, "reconstruction/"),
         arrays["example"],
         split_method,
     )
@@ -243,7 +243,7 @@ def load_model(path: str | Path, task: Task | None = None, split_method: SplitMe
     bundle = load_bundle(Path(path), _KIND)
     try:
         if bundle.manifest["version"] > MODEL_VERSION:
-            raise PhoticError(f"{path} was written by a newer Photic. Upgrade Photic to read it.")
+            raise NewerFormatError(path)
         model = _from_bundle(bundle, split_method)
     except (KeyError, IndexError, TypeError, ValueError, msgspec.ValidationError) as error:
         raise PhoticError(f"{path} is not a usable model ({error}). Train it again.") from error

@@ -1,12 +1,12 @@
 """A spectrum as its shape and its size, in features that a baseline offset does not change."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
 from photic.dsp.savgol import savgol_matrix
+from photic.models.arrays import ArrayFields
 from photic.models.kernel import mean_and_scale
 from photic.models.pigments.method import RED_PEAK_SPAN_NM
 from photic.models.pigments.spectra import VISIBLE_NM
@@ -16,7 +16,7 @@ _SIZE_WEIGHT = 0.35
 
 
 @dataclass(frozen=True)
-class Shape:
+class Shape(ArrayFields):
     red_peak: np.ndarray
     """Weights that give the red peak's height, or zeros if the spectrum's spread is its size instead."""
     matrix: np.ndarray
@@ -30,13 +30,6 @@ class Shape:
         size = np.where(size > 1e-12 * np.abs(values[:, -1]), size, np.nan)
         features = np.column_stack([values @ self.matrix / (spread + 0 * size)[:, None], np.log(size)])
         return (features - self.centre) * self.gain, size
-
-    def to_arrays(self, prefix: str) -> dict[str, np.ndarray]:
-        return {prefix + name: value for name, value in vars(self).items()}
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray], prefix: str) -> "Shape":
-        return cls(*(arrays[prefix + field.name] for field in fields(cls)))
 
 
 def _red_peak(bands_nm: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 
 from photic.dsp import stacked_constraints as stacked
 from photic.errors import PhoticError
+from photic.models.arrays import ArrayFields
 from photic.models.pigments import laws, optics
 from photic.models.pigments.choices import check_choice
 from photic.models.pigments.spectra import VISIBLE_NM, Spectra
@@ -19,7 +20,7 @@ _SLOPES_PER_NM = {"ap": np.arange(50, 181) * 1e-4, "anw": np.arange(60, 301) * 1
 
 
 @dataclass(frozen=True)
-class Reconstruction:
+class Reconstruction(ArrayFields):
     """The coefficients that stand in for HPLC and filter pads: published ones, or a model's regional fit."""
 
     chlorophyll_law: np.ndarray = field(default_factory=lambda: np.array(laws.LINE_HEIGHT_LAWS["boss2013"]))
