@@ -17,6 +17,7 @@ from photic.cli.console import (
     progress_bar,
     read_change,
 )
+from photic.cli.options import Metadata
 
 app = command_group("The ac-s absorption and attenuation meter.")
 
@@ -90,7 +91,7 @@ def process(
     start: Start = None,
     timezone: Timezone = None,
     tcal: Tcal = None,
-    metadata: Annotated[Path | None, Option(help="SeaBASS headers, in TOML.")] = None,
+    metadata: Metadata = None,
     changes: Changes = None,
     scheduler: Scheduler = None,
 ) -> None:

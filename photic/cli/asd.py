@@ -9,6 +9,7 @@ import typer
 
 from photic.cli.campaign import is_campaign, run_campaign
 from photic.cli.console import Output, Scheduler, command_group, note, print_table, progress_bar
+from photic.cli.options import Metadata, comma_list, option, output_option
 from photic.errors import UsageError
 
 if TYPE_CHECKING:
@@ -21,24 +22,20 @@ _SHOWN_ROWS = 30
 _BAND_SETS = "48, 95, a table of centre and fwhm, CENTRE/FWHM,... or FIRST:LAST:STEP/FWHM"
 
 
-def _option(text: str, *names: str, metavar: str | None = None) -> Any:
-    return typer.Option(*names, help=text, metavar=metavar)
-
-
 Spectra = Annotated[list[Path], typer.Argument(help="A table of reflectance, or ASD files and folders.")]
-Plot = Annotated[Path | None, _option("Also draw a picture: .png, .pdf or .svg.")]
-Clock = Annotated[str | None, _option("The zone of the clock that dated the files, such as Europe/Paris.")]
+Plot = Annotated[Path | None, option("Also draw a picture: .png, .pdf or .svg.")]
+Clock = Annotated[str | None, option("The zone of the clock that dated the files, such as Europe/Paris.")]
 Labels = Annotated[
-    Path | None, _option("A table of species, site, patch and category, by file range or name.")
+    Path | None, option("A table of species, site, patch and category, by file range or name.")
 ]
-ClassColumn = Annotated[str, _option("The column that holds the classes.")]
-Classes = Annotated[str | None, _option("Use only these classes.", metavar="A,B,...")]
-Range = Annotated[str, _option("In nm.", "--range", metavar="FIRST-LAST")]
-Count = Annotated[int, _option("How many bands each method chooses.")]
-Repeats = Annotated[int, _option("Of five-fold cross-validation.")]
+ClassColumn = Annotated[str, option("The column that holds the classes.")]
+Classes = Annotated[str | None, option("Use only these classes.", metavar="A,B,...")]
+Range = Annotated[str, option("In nm.", "--range", metavar="FIRST-LAST")]
+Count = Annotated[int, option("How many bands each method chooses.")]
+Repeats = Annotated[int, option("Of five-fold cross-validation.")]
 Constants = Annotated[
     list[str] | None,
-    _option(
+    option(
         "Change a phycocyanin constant, as in specific_absorption=0.007.", "--constant", metavar="NAME=VALUE"
     ),
 ]
@@ -69,8 +66,7 @@ def _survey_options(classes: str | None, range_nm: str) -> dict[str, Any]:
     ends = re.fullmatch(r"\s*(\d+\.?\d*)\s*[-–:,]\s*(\d+\.?\d*)\s*(?:nm)?", range_nm)
     if ends is None:
         raise UsageError(f"--range is two wavelengths in nm, such as 415-1000, not '{range_nm}'.")
-    names = [name.strip() for name in (classes or "").split(",") if name.strip()]
-    return {"classes": names, "range_nm": (float(ends[1]), float(ends[2]))}
+    return {"classes": comma_list(classes), "range_nm": (float(ends[1]), float(ends[2]))}
 
 
 @app.command()
@@ -78,21 +74,21 @@ def process(
     files: Annotated[list[Path], typer.Argument(help="ASD files, ViewSpec exports, or folders of them.")],
     output: Output,
     quantity: Annotated[
-        str | None, _option("reflectance (the default), radiance, irradiance or counts.")
+        str | None, option("reflectance (the default), radiance, irradiance or counts.")
     ] = None,
-    splice: Annotated[str, _option("parabolic, multiplicative, additive or none.")] = "parabolic",
-    panel: Annotated[str | None, _option("The panel's certificate, a number, or 'embedded'.")] = None,
+    splice: Annotated[str, option("parabolic, multiplicative, additive or none.")] = "parabolic",
+    panel: Annotated[str | None, option("The panel's certificate, a number, or 'embedded'.")] = None,
     calibration: Annotated[
-        Path | None, _option("The folder of the instrument's .raw, .ill and .ref files.")
+        Path | None, option("The folder of the instrument's .raw, .ill and .ref files.")
     ] = None,
     white: Annotated[
-        str | None, _option("The files that are of the panel, as in 1-5,41-45 or 'white*'.")
+        str | None, option("The files that are of the panel, as in 1-5,41-45 or 'white*'.")
     ] = None,
-    max_white_age: Annotated[float, _option("In seconds.")] = 600,
-    bands: Annotated[str | None, _option(f"Resample to {_BAND_SETS}.")] = None,
+    max_white_age: Annotated[float, option("In seconds.")] = 600,
+    bands: Annotated[str | None, option(f"Resample to {_BAND_SETS}.")] = None,
     labels: Labels = None,
     average: Annotated[
-        bool, _option("One row for each patch, or for each series of files.", "--average")
+        bool, option("One row for each patch, or for each series of files.", "--average")
     ] = False,
     timezone: Clock = None,
     plot: Plot = None,
@@ -142,22 +138,20 @@ def _print_indices(table: "Table", named_by: Sequence[str]) -> None:
 @app.command()
 def rrs(
     folders: Annotated[list[Path], typer.Argument(help="A station's folder, or a folder of them.")],
-    panel: Annotated[str, _option("The plaque's certificate, or its reflectance as a number.")],
+    panel: Annotated[str, option("The plaque's certificate, or its reflectance as a number.")],
     output: Output,
-    water: Annotated[str | None, _option("The water's files, as in 11-20 or 'lake*'.")] = None,
-    sky: Annotated[str | None, _option("The sky's files.")] = None,
-    plaque: Annotated[str | None, _option("The plaque's files.")] = None,
+    water: Annotated[str | None, option("The water's files, as in 11-20 or 'lake*'.")] = None,
+    sky: Annotated[str | None, option("The sky's files.")] = None,
+    plaque: Annotated[str | None, option("The plaque's files.")] = None,
     rho: Annotated[
-        float | None, _option("The surface's reflectance for sky light. The default is 0.028.")
+        float | None, option("The surface's reflectance for sky light. The default is 0.028.")
     ] = None,
-    wind: Annotated[float | None, _option("In m/s: rho follows from it.")] = None,
-    rho_table: Annotated[Path | None, _option("Mobley's table, used with --wind and --sun-zenith.")] = None,
-    sun_zenith: Annotated[float | None, _option("In degrees.")] = None,
-    offset: Annotated[str, _option("Subtract residual glint: none, nir or similarity.")] = "none",
+    wind: Annotated[float | None, option("In m/s: rho follows from it.")] = None,
+    rho_table: Annotated[Path | None, option("Mobley's table, used with --wind and --sun-zenith.")] = None,
+    sun_zenith: Annotated[float | None, option("In degrees.")] = None,
+    offset: Annotated[str, option("Subtract residual glint: none, nir or similarity.")] = "none",
     constants: Constants = None,
-    metadata: Annotated[
-        Path | None, _option("A TOML file of header values, for SeaBASS (-o FILE.sb).")
-    ] = None,
+    metadata: Metadata = None,
     timezone: Clock = None,
     plot: Plot = None,
     scheduler: Scheduler = None,
@@ -213,20 +207,20 @@ def indices(
 @app.command()
 def bands(
     table: Spectra,
-    output: Annotated[Path | None, _option("Write the histograms and loadings.", "-o", "--output")] = None,
+    output: Annotated[Path | None, output_option("Write the histograms and loadings.")] = None,
     labels: Labels = None,
     class_column: ClassColumn = "species",
     classes: Classes = None,
     range_nm: Range = "415-1000",
     resample: Annotated[
         list[str] | None,
-        _option(f"native, {_BAND_SETS}. Repeat it for several. The default is native, 95 and 48."),
+        option(f"native, {_BAND_SETS}. Repeat it for several. The default is native, 95 and 48."),
     ] = None,
-    smooth: Annotated[int, _option("First smooth over this many channels (cubic Savitzky-Golay).")] = 0,
+    smooth: Annotated[int, option("First smooth over this many channels (cubic Savitzky-Golay).")] = 0,
     count: Count = 8,
     repeats: Repeats = 10,
     plot: Plot = None,
-    as_json: Annotated[bool, _option("Print the results as JSON.", "--json")] = False,
+    as_json: Annotated[bool, option("Print the results as JSON.", "--json")] = False,
 ) -> None:
     """Choose bands by PCA, by second derivative and by their power to tell species apart."""
     from photic.formats.record import encode_json
@@ -299,14 +293,14 @@ def _print_study(study: "BandStudy") -> None:
 @app.command()
 def train(
     table: Spectra,
-    output: Annotated[Path, _option("The model to write, such as species.h5.", "-o", "--output")],
+    output: Annotated[Path, output_option("The model to write, such as species.h5.")],
     labels: Labels = None,
     class_column: ClassColumn = "species",
     classes: Classes = None,
     range_nm: Range = "415-1000",
-    bands: Annotated[str, _option(f"Choose among these: {_BAND_SETS}.")] = "48",
+    bands: Annotated[str, option(f"Choose among these: {_BAND_SETS}.")] = "48",
     method: Annotated[
-        str, _option("separability, wilks, pca, covariance, correlation, derivative or all.")
+        str, option("separability, wilks, pca, covariance, correlation, derivative or all.")
     ] = "separability",
     count: Count = 8,
     repeats: Repeats = 10,
@@ -339,7 +333,7 @@ def train(
 @app.command()
 def classify(
     table: Spectra,
-    model: Annotated[Path, _option("From `photic asd train`.")],
+    model: Annotated[Path, option("From `photic asd train`.")],
     output: Output,
     scheduler: Scheduler = None,
 ) -> None:

@@ -8,6 +8,7 @@ import typer
 
 from photic.cli.campaign import is_campaign, run_campaign
 from photic.cli.console import Output, Scheduler, Timezone, command_group, note, print_table, progress_bar
+from photic.cli.options import Metadata, comma_list, output_option
 from photic.errors import UsageError
 
 if TYPE_CHECKING:
@@ -38,7 +39,6 @@ Meter = Annotated[
 ]
 AbsorptionUnits = Annotated[str | None, typer.Option(help="Such as 1/cm. Default: the file's, or 1/m.")]
 PigmentUnits = Annotated[str | None, typer.Option(help="Such as ng/L. Default: the file's, or mg/m3.")]
-Metadata = Annotated[Path | None, typer.Option(help="A TOML file of SeaBASS headers, for -o FILE.sb.")]
 Hplc = Annotated[list[Path] | None, typer.Option(help="Pigments in another file; may be repeated.")]
 Minutes = Annotated[float, typer.Option(min=0.001, max=1e6, help="How far apart in time a pair may be.")]
 Metres = Annotated[float, typer.Option(min=0.001, help="How far apart in depth.")]
@@ -127,7 +127,7 @@ def _add_train(group: typer.Typer, task: Literal["pigments", "sizes"]) -> None:
     @group.command()
     def train(
         tables: Tables,
-        output: Annotated[Path, typer.Option("-o", "--output", help="The model file, such as model.h5.")],
+        output: Annotated[Path, output_option("The model file, such as model.h5.")],
         method: Annotated[str, typer.Option(help=f"One of {_METHODS[task]}.")] = "default",
         hplc: Hplc = None,
         within_minutes: Minutes = 30,
@@ -216,9 +216,7 @@ def _add_compare(group: typer.Typer, task: Literal["pigments", "sizes"]) -> None
     @group.command()
     def compare(
         tables: Tables,
-        output: Annotated[
-            Path | None, typer.Option("-o", "--output", help="A folder, or a .csv, for scores and pictures.")
-        ] = None,
+        output: Annotated[Path | None, output_option("A folder, or a .csv, for scores and pictures.")] = None,
         method: Annotated[
             list[str] | None, typer.Option(help=f"May be repeated: all, published, {_METHODS[task]}.")
         ] = None,
@@ -261,7 +259,7 @@ def _add_compare(group: typer.Typer, task: Literal["pigments", "sizes"]) -> None
             comparison = Jobs(task).compare(
                 match_ups,
                 output,
-                methods=[name.strip().lower() for names in method or () for name in names.split(",")],
+                methods=[name.lower() for names in method or () for name in comma_list(names)],
                 holdout=holdout,
                 against=other,
                 repeats=repeats,

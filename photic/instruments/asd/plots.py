@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from photic.formats.confusion_plot import draw_confusion
+from photic.formats.drawing import COLOURS
 from photic.formats.figure import figure
 from photic.formats.table import Table
 
@@ -19,9 +19,8 @@ if TYPE_CHECKING:
     from photic.instruments.asd.species import Training
 
 _MOST_CURVES, _MOST_NAMES = 300, 20
-_COLOURS = [colormaps["tab20"](shade + 2 * hue) for shade in (0, 1) for hue in range(10)]
 _WAVELENGTH = "Wavelength (nm)"
-_PCA_COLOURS = {"covariance": _COLOURS[0], "correlation": _COLOURS[1]}
+_PCA_COLOURS = {"covariance": COLOURS[0], "correlation": COLOURS[1]}
 
 
 def draw_spectra(table: Table, quantity: str, path: Path) -> None:
@@ -52,7 +51,7 @@ def _draw_curves(axes: Axes, wavelengths_nm: np.ndarray, spectra: np.ndarray, na
         )
         alpha = 1 if len(own) < 5 else 0.45
         axes.add_collection(
-            LineCollection(curves, colors=[_COLOURS[position]], lw=0.9, alpha=alpha, label=label)
+            LineCollection(curves, colors=[COLOURS[position]], lw=0.9, alpha=alpha, label=label)
         )
     axes.autoscale_view()
     axes.margins(x=0)
@@ -104,7 +103,7 @@ def _draw_histograms(row: Sequence[Axes], resampling: "Resampling") -> None:
     )
     left.set_ylim(0, 1.25 * max(1, counts["pca"].max()))
     left.legend(ncols=2, loc="upper right")
-    right.stairs(counts["derivative"], edges_nm, fill=True, color=_COLOURS[2])
+    right.stairs(counts["derivative"], edges_nm, fill=True, color=COLOURS[2])
     left.set(title=f"PCA, stacked: {_title(resampling)}", xlabel=_WAVELENGTH, ylabel="Times picked")
     right.set(title=f"Second derivative: {_title(resampling)}", xlabel=_WAVELENGTH, ylabel="Times picked")
 

@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
+from photic.formats.drawing import COLOURS, panel_grid
 from photic.formats.figure import figure
 from photic.formats.table import Table
 from photic.models.pigments.comparison import Comparison, Route
@@ -19,7 +18,6 @@ from photic.models.pigments.scores import STATISTICS, score
 
 _CLASSES = tuple(SIZES)[1:]
 _MARKERS = "osD^v<>pPX*d+x"
-_COLOURS = [to_hex(colormaps["tab20"](place)) for place in (*range(0, 20, 2), *range(1, 20, 2))]
 _TRIANGLE = np.array([[0.5, math.sqrt(0.75)], [1, 0], [0, 0]])
 _MOST_TAYLOR_RADIUS = 2.0
 
@@ -36,7 +34,7 @@ def draw_all(comparison: Comparison, path_for: Callable[[str], Path]) -> None:
         return
     held_out = f"held out: {comparison.holdout}"
     for method, targets in predictions.items():
-        rows, columns = _grid(len(targets), 5)
+        rows, columns = panel_grid(len(targets), 5)
         with figure(path_for(f"scatter_{method}"), (2.5 * columns + 0.4, 2.6 * rows + 0.6)) as drawing:
             drawing.suptitle(f"{method}, from optics alone ({held_out}). Orange: flagged unfamiliar.")
             _draw_scatter(drawing, targets, rows, columns)
@@ -44,15 +42,11 @@ def draw_all(comparison: Comparison, path_for: Callable[[str], Path]) -> None:
         drawing.suptitle(f"Taylor diagram of the logarithms ({held_out})")
         _draw_taylor(drawing, predictions)
     if comparison.task == "sizes":
-        rows, columns = _grid(len(predictions) + 1, 3)
+        rows, columns = panel_grid(len(predictions) + 1, 3)
         with figure(path_for("ternary"), (3.6 * columns, 3.4 * rows)) as drawing:
             _draw_ternaries(drawing, predictions, rows, columns)
     if len(comparison.trials) > len(comparison.scores):
         _draw_repeats(comparison, predictions, path_for(comparison.holdout))
-
-
-def _grid(panels: int, most_columns: int) -> tuple[int, int]:
-    return math.ceil(panels / most_columns), min(panels, most_columns)
 
 
 def _statistics(arrays: np.ndarray) -> dict[str, float]:
@@ -93,7 +87,7 @@ def _draw_taylor(drawing: Figure, predictions: Predictions) -> None:
     misfit = np.sqrt(1 + radii**2 - 2 * radii * np.cos(angles))
     axes.clabel(axes.contour(angles, radii, misfit, [0.25, 0.5, 0.75, 1], colors="0.5", linestyles=":"))
     axes.plot(0, 1, "k*", ms=14, clip_on=False, label="HPLC")
-    colours = dict(zip(predictions, _COLOURS, strict=False))
+    colours = dict(zip(predictions, COLOURS, strict=False))
     markers = dict(zip(dict.fromkeys(target for _, target in found), _MARKERS, strict=False))
     for (method, target), each in found.items():
         is_on_scale = each["r"] >= 0 and each["sd_ratio"] <= radius
@@ -121,7 +115,7 @@ def _draw_ternaries(drawing: Figure, predictions: Predictions, rows: int, column
             points[:, 0],
             points[:, 1],
             8,
-            "k" if title == "HPLC" else _COLOURS[place - 2],
+            "k" if title == "HPLC" else COLOURS[place - 2],
             alpha=0.5,
             lw=0,
             zorder=3,
@@ -151,7 +145,7 @@ def _draw_repeats(comparison: Comparison, predictions: Predictions, path: Path) 
     targets = list(dict.fromkeys(target for own in predictions.values() for target in own))
     statistics = {"apd": "APD (%)"} if comparison.task == "sizes" else {"mapd": "MAPD (%)"}
     statistics["r2"] = "r²"
-    rows, columns = _grid(len(targets), 5)
+    rows, columns = panel_grid(len(targets), 5)
     is_ratios = comparison.holdout == "ratios"
     with figure(path, (2.6 * columns + 1.4, 4.2 * rows + 0.4)) as drawing:
         for place, target in enumerate(targets):
@@ -160,7 +154,7 @@ def _draw_repeats(comparison: Comparison, predictions: Predictions, path: Path) 
                     2 * rows, columns, (2 * (place // columns) + row) * columns + place % columns + 1
                 )
                 axes.set_title(f"{target}: {label}")
-                for colour, method in zip(_COLOURS, predictions, strict=False):
+                for colour, method in zip(COLOURS, predictions, strict=False):
                     own = _series(comparison.scores if is_ratios else comparison.trials, method, target)
                     x = 100 * own["training_share"] if is_ratios else np.linspace(0, 100, len(own))
                     y = own[statistic] if is_ratios else np.sort(own[statistic])
