@@ -1,4 +1,4 @@
-"""Savitzky-Golay smoothing and derivatives, as weights and as matrices for `spectra @ matrix`."""
+"""Savitzky-Golay smoothing and derivatives, as matrices for `spectra @ matrix`."""
 
 import math
 
@@ -11,23 +11,13 @@ def _weights_at_zero(offsets: np.ndarray, order: int, derivative: int) -> np.nda
     return fit[derivative] * math.factorial(derivative) / reach**derivative
 
 
-def _check(window: int, order: int, derivative: int) -> None:
-    if window % 2 == 0 or not 0 <= derivative <= order < window:
-        raise ValueError("the window must be odd, with derivative <= order < window")
-
-
-def savgol_coefficients(window: int, order: int, derivative: int = 0, step: float = 1.0) -> np.ndarray:
-    """Weights whose dot product with evenly spaced samples is the fit at the middle one."""
-    _check(window, order, derivative)
-    return _weights_at_zero((np.arange(window) - window // 2) * step, order, derivative)
-
-
 def savgol_matrix(positions: np.ndarray, window: int, order: int, derivative: int = 0) -> np.ndarray:
     """The filter over samples at `positions`, which need not be evenly spaced.
 
     The samples near each end take the polynomial of the first or last whole window.
     """
-    _check(window, order, derivative)
+    if window % 2 == 0 or not 0 <= derivative <= order < window:
+        raise ValueError("the window must be odd, with derivative <= order < window")
     positions = np.asarray(positions, float)
     count = len(positions)
     if count < window:

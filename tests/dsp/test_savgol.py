@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.signal import savgol_coeffs, savgol_filter
 
-from photic.dsp.savgol import savgol_coefficients, savgol_matrix
+from photic.dsp.savgol import savgol_matrix
 
 
 @pytest.mark.parametrize("derivative", [0, 1, 2])
@@ -11,7 +11,7 @@ def test_the_filter_equals_scipys(derivative):
     matrix = savgol_matrix(400 + 2.5 * np.arange(40), 11, 3, derivative)
     np.testing.assert_allclose(spectra @ matrix, savgol_filter(spectra, 11, 3, derivative, 2.5), atol=1e-11)
     expected = savgol_coeffs(11, 3, derivative, 2.5, use="dot")
-    np.testing.assert_allclose(savgol_coefficients(11, 3, derivative, 2.5), expected, atol=1e-12)
+    np.testing.assert_allclose(matrix[15:26, 20], expected, atol=1e-12)
 
 
 def test_a_cubic_is_differentiated_exactly_on_an_uneven_grid():

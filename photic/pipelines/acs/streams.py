@@ -78,7 +78,7 @@ class Streams:
     def __init__(
         self, settings: Processing, time: Column, wavelengths_nm: np.ndarray, attrs: Mapping[str, str]
     ) -> None:
-        self._settings, self._time, self._wavelengths_nm = settings, time, wavelengths_nm
+        self._settings, self._wavelengths_nm = settings, wavelengths_nm
         self._axis = Axis.of("wavelength", wavelengths_nm, "nm")
         self._attrs = dict(attrs)
         self._stages: dict[str, PigmentStage] = {}
