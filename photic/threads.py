@@ -2,8 +2,9 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -14,20 +15,39 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+def map_on_threads(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Generator[Result, None, None]:
+    """Yield `work(item)` for each item, in order. Few results wait, and an error ends the work soon."""
+    waiting: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            waiting.append(pool.submit(work, item))
+            if len(waiting) > threads + 1:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
 def map_on_cores(
     work: Callable[[Item], Result],
     items: Sequence[Item],
     progress: Progress = no_progress,
     most_threads: int | None = None,
 ) -> Generator[Result, None, None]:
-    """Yield `work(item)` for each item, in order. Few results wait, and an error ends the work soon."""
+    """As `map_on_threads`, with a thread for each core."""
     threads = min(os.cpu_count() or 1, most_threads or len(items) or 1)
-    waiting: deque[Future[Result]] = deque()
     # BLAS's own threads would fight these for the cores.
-    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
-        for done in range(len(items)):
-            ahead = range(done + len(waiting), min(done + threads + 2, len(items)))
-            waiting.extend([pool.submit(work, items[place]) for place in ahead])
-            result = waiting.popleft().result()
-            progress(done + 1, len(items))
+    with threadpool_limits(1), closing(map_on_threads(work, items, threads)) as results:
+        for done, result in enumerate(results, 1):
+            progress(done, len(items))
             yield result
+
+
+def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Make the next item on another thread while this one is used. No item may be None."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item

@@ -13,6 +13,7 @@ import polars as pl
 
 from photic.errors import PhoticError
 from photic.formats.atomic import TEMPORARY_SUFFIX
+from photic.formats.simulated import declares_simulated
 from photic.formats.table import NO_TIME, Schema, Table, coalesce
 from photic.formats.text import read_text
 from photic.formats.text_table import TextTable, parse_table
@@ -32,6 +33,7 @@ _DEFAULT_METADATA = {"station": "NA", "water_depth": "NA", "data_status": "preli
 _HEADER_KEYS = {"lat": "north_latitude", "lon": "east_longitude", "depth": "measurement_depth"}
 _BOUNDS = ("north_latitude", "south_latitude", "east_longitude", "west_longitude")
 _LIMITS = {"lat": (-90, 90), "lon": (-180, 180), "Wt": (-4, 40)}
+_SIMULATED = "SIMULATED DATA."
 _EARLIEST_NS = np.datetime64("1975", "ns").astype(np.int64)
 
 
@@ -60,9 +62,9 @@ class SeabassTable(TextTable):
         values[is_unknown] = np.nan
         return values
 
-    def below_detection(self, names: Sequence[str]) -> np.ndarray:
-        """Which of `matrix`'s zeros stand for a value below detection."""
-        return super().matrix(names) == self.header_number("below_detection_limit")
+    @property
+    def is_simulated(self) -> bool:
+        return _SIMULATED.lower() in map(str.lower, self.comments)
 
     def coordinate(self, name: str) -> np.ndarray:
         """Each row's `lat`, `lon` or `depth`: from its column, else from the header, else NaN."""
@@ -171,6 +173,9 @@ class Field:
         return [f"{self.name}{nm}{self.suffix}" for nm in wavelengths]
 
 
+POSITION_FIELDS = (Field("latitude", "lat", "degrees"), Field("longitude", "lon", "degrees"))
+
+
 def read_metadata(path: Path | str | None) -> dict[str, str]:
     """Header values from a TOML file of `key = "value"` lines. A list becomes a comma list."""
     if path is None:
@@ -198,7 +203,8 @@ def write_seabass(
 ) -> list[str]:
     """Write `date`, `time` and the fields, and return what to mend or consider before submitting.
 
-    The header's dates, times and bounds are the data's. What the archive would refuse raises.
+    The header's dates, times and bounds are the data's, and simulated data are marked in a comment.
+    What the archive would refuse raises.
     """
     header = {**dict.fromkeys(REQUIRED_METADATA + _BOUNDS, "NA"), **_DEFAULT_METADATA, **metadata}
     header = {key: _header_value(key, value) for key, value in header.items()}
@@ -212,6 +218,7 @@ def write_seabass(
         if survey.schema is None:
             raise PhoticError("There are no rows to write to a SeaBASS file.")
         header |= survey.extremes() | _layout(survey.schema, fields, path)
+        comments = [_SIMULATED, *comments] if survey.is_simulated else comments
         notes = [f"! {line}" for comment in comments for line in comment.splitlines()]
         lines = ["/begin_header", *(f"/{key}={value}" for key, value in header.items()), *notes]
         with path.open("wb") as file:
@@ -262,10 +269,12 @@ class _Survey:
     def __init__(self) -> None:
         self.schema: Schema | None = None
         self.negatives = 0
+        self.is_simulated = False
         self._seen: dict[str, list[float]] = {"time": [], "lat": [], "lon": [], "lon_east": []}
 
     def add(self, table: Table, fields: Sequence[Field]) -> None:
         self.schema = table.schema
+        self.is_simulated |= declares_simulated(table.schema)
         if table["time"].min() < _EARLIEST_NS:
             raise PhoticError("SeaBASS needs a date, in 1975 or later, on every row, and some have none.")
         if table.schema["time"].is_local_time:

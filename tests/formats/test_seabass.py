@@ -59,7 +59,6 @@ def test_loose_headers_and_special_values(tmp_path):
     table = read(tmp_path, SMALL)
     assert is_seabass(tmp_path / "in.sb")
     np.testing.assert_array_equal(table.spectra("ap")[1], [[np.nan], [0]])
-    assert table.below_detection(["ap400"]).tolist() == [[False], [True]]
     assert table.sample_times().tolist() == [ns("2020-01-02T03:04:05")] * 2
     np.testing.assert_array_equal([table.coordinate("lat")[0], table.coordinate("depth")[0]], [10.5, np.nan])
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,18 +11,13 @@ from photic.errors import PhoticError
 from photic.formats.asd.binary import has_signature, parse_binary
 from photic.formats.asd.spectrum import Spectrum
 from photic.formats.asd.viewspec import is_export, parse_export
+from photic.formats.paths import Paths, as_paths
 
 MAX_FILE_BYTES = 256 << 20
 _SPECTRUM_NAME = re.compile(r"(?i)\.(asd|\d{3})(\.(ref|rad|irr))?(\.txt)?$")
 _DECIMAL_NAME = re.compile(r"(?i)\d\.\d{3}\.txt$")  # Such as rho_0.028.txt, or an export of plot1.000.
 _CALIBRATION_NAME = re.compile(r"(?i)((abs|bse)\d+\.ref|lmp\d+\.ill|(ni|cos|\d+i)\d+\.raw)")
 _RESULT_SUFFIX = re.compile(r"(?i)(\.(ref|rad|irr))?(\.txt)?$")
-
-Paths = str | Path | Iterable[str | Path]
-
-
-def as_paths(given: Paths) -> list[Path]:
-    return [Path(given)] if isinstance(given, str | Path) else [Path(path) for path in given]
 
 
 def is_named_like_spectrum(name: str) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from photic.errors import PhoticError
 from photic.formats.asd.labels import Labels, label_columns, one_spelling
 from photic.formats.seabass import is_seabass, read_seabass
+from photic.formats.simulated import cells_say_simulated, is_simulated
 from photic.formats.table import Table
 from photic.formats.table_layout import name_key
 from photic.formats.text_table import TextTable, read_table
@@ -73,8 +74,7 @@ def library_from_table(table: Table, quantity: str, source: str) -> Library:
         np.array(table.schema[quantity].axes[0].values, float),
         table[quantity].astype(float),
         labels,
-        "true" in table.schema.attrs.get("simulated", "")
-        or ("simulated" in table.schema and bool(table["simulated"].any())),
+        is_simulated(table),
     )
 
 
@@ -90,9 +90,9 @@ def _from_rows(table: TextTable, quantity: str) -> Library | None:
         if len(wavelengths_nm) > 1:
             name = next((n for n in map(table.find, _NAMES) if n and (table.text(n) != "").any()), None)
             labels = label_columns(table, [*_band_columns(table, wavelengths_nm), name or ""])
-            simulated = np.isin(np.char.lower(labels.pop("simulated", np.array([""]))), ["1", "true"]).any()
+            simulated = cells_say_simulated(labels.pop("simulated", np.array([""])))
             names = table.text(name) if name else _row_numbers(len(table))
-            return Library(table.source, names, wavelengths_nm, spectra, labels, bool(simulated))
+            return Library(table.source, names, wavelengths_nm, spectra, labels, simulated)
     return None
 
 

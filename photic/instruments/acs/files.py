@@ -2,10 +2,9 @@
 
 import itertools
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +12,11 @@ from photic.calibration.acs import flow_lag
 from photic.errors import PhoticError, UsageError
 from photic.formats.acs.device import ooi_tables
 from photic.formats.output import write_tables
+from photic.formats.paths import Paths
 from photic.formats.ship_lines import TEMPERATURE
-from photic.formats.table import NO_TIME, TIME, Column, Schema, Table, concatenate
-from photic.instruments.acs.inputs import FileOptions, Paths, Recordings, ShipFeed, list_files
+from photic.formats.simulated import SIMULATED
+from photic.formats.table import NO_TIME, TIME, Table, concatenate
+from photic.instruments.acs.inputs import FileOptions, Recordings, ShipFeed, list_files
 from photic.instruments.acs.report import ADVICE, Report
 from photic.instruments.acs.seabass import SeabassWriter
 from photic.pipelines.acs import flags
@@ -28,13 +29,13 @@ from photic.pipelines.acs.rows import SECOND_NS, Rows, join, size, take
 from photic.pipelines.acs.valve import read_valve_log
 from photic.progress import Progress, no_progress
 from photic.settings import validate
+from photic.threads import one_ahead
 
 PRODUCTS = ("spectra", "bins", "particulate", "filtered", "profiles", "pigments", "sizes")
 _LAG_STRETCH_SPECTRA = 4 * 6 * 3600
 _MAX_BLANK_SPECTRA = 4 * 3600
 _GAP_LOOKAHEAD_BLOCKS = 8
 _OVERLAP_S = 5  # Names give times to a second or so.
-Item = TypeVar("Item")
 
 
 def process(
@@ -145,15 +146,6 @@ def _validate(options: dict[str, Any]) -> FileOptions:
     return validate(FileOptions, options, where="Options", error_type=UsageError)
 
 
-def _ahead(items: Iterator[Item]) -> Iterator[Item]:
-    """Make the next item on another thread while this one is used."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
-            yield item
-
-
 def _meter_rows(source: Recordings, meter: Meter, events: list[Table], progress: Progress) -> Iterator[Rows]:
     last_ns = 0
     for block in source.blocks(progress):
@@ -221,7 +213,7 @@ class _Job:
 
     def tables(self, progress: Progress) -> Iterator[Table]:
         is_empty = True
-        for table in itertools.chain.from_iterable(_ahead(self._run(progress))):
+        for table in itertools.chain.from_iterable(one_ahead(self._run(progress))):
             if table.schema.name == self._stream:
                 is_empty = False
                 yield self._as_written(table)
@@ -232,14 +224,15 @@ class _Job:
         schema, arrays = table.schema, table.arrays
         if self._source.time is None:
             arrays = arrays | {"time": np.full(len(table), NO_TIME)}
-        if self._source.device.is_simulated or self.options.simulated:  # A CSV has no other place for it.
-            schema, arrays = _marked_simulated(schema), arrays | {"simulated": np.ones(len(table), "u1")}
+        if self._source.device.is_simulated or self.options.simulated:
+            schema = replace(schema, columns=(*schema.columns, SIMULATED))
+            arrays = arrays | {SIMULATED.name: np.ones(len(table), "u1")}
         return Table(schema, arrays)
 
     def _run(self, progress: Progress) -> Iterator[list[Table]]:
         chain, report, meter_events = self._chain, self.report, list[Table]()
         lag_ns, times_ns = round(self.options.lag_s * SECOND_NS), list[int]()
-        blocks = _ahead(_meter_rows(self._source, chain.meter, meter_events, progress))
+        blocks = one_ahead(_meter_rows(self._source, chain.meter, meter_events, progress))
         for rows in itertools.chain(self._look_for_gap(blocks), blocks):
             times_ns = [*(times_ns[:1] or [int(rows["time"][0])]), int(rows["time"][-1])]
             for name, feed in self._feeds.items():
@@ -266,16 +259,6 @@ class _Job:
                     self._chain.corrector.gap = finder
                     break
         return seen
-
-
-def _marked_simulated(schema: Schema) -> Schema:
-    return replace(
-        schema,
-        columns=(
-            *schema.columns,
-            Column("simulated", "u1", description="1 if the data came from a simulator"),
-        ),
-    )
 
 
 def _choose_stream(product: str | None, options: FileOptions) -> str:

@@ -18,6 +18,7 @@ from photic.formats.acs.device import Device, read_device
 from photic.formats.acs.packets import Packets
 from photic.formats.acs.recordings import BLOCK_BYTES, Recording, open_recording
 from photic.formats.acs.spectra import Spectra
+from photic.formats.paths import Paths, as_paths
 from photic.formats.ship_lines import VARIABLES, SeabirdField
 from photic.formats.ship_logs import DateOrder, ShipLog, are_long, read_ship_log, utc_ns
 from photic.formats.spellings import BadCell, check_timezone, parse_times
@@ -27,7 +28,6 @@ from photic.pipelines.acs.settings import Processing
 from photic.progress import Progress
 from photic.settings import AssetFile, LocalPath
 
-Paths = Path | str | Sequence[Path | str]
 _CALIBRATION_SUFFIXES = (".dev", ".cal", ".ext", ".cor")
 _LEAST_GAP_S, _GAP_INTERVALS = 15, 3
 _NO_PACKETS = (
@@ -70,7 +70,7 @@ class FileOptions(Processing):
 def list_files(paths: Paths) -> list[Path]:
     """Each file once, with a folder standing for the files in it."""
     files: dict[Path, Path] = {}
-    for path in map(Path, [paths] if isinstance(paths, str | Path) else paths):
+    for path in as_paths(paths):
         found = [path]
         if path.is_dir():
             inside = (file for file in sorted(path.iterdir()) if file.is_file() and file.name[0] != ".")

@@ -131,8 +131,7 @@ class SeabassWriter:
         )
 
     def _comments(self, schema: Schema) -> list[str]:
-        comments = ["SIMULATED DATA."] * ("true" in schema.attrs.get("simulated", ""))
-        comments += [f"Corrections, in order: {ran.replace('+', ', ')}" for ran in self._corrections]
+        comments = [f"Corrections, in order: {ran.replace('+', ', ')}" for ran in self._corrections]
         comments += [
             f"{words}: {schema.attrs[key]}" for key, words in _PROVENANCE.items() if key in schema.attrs
         ]

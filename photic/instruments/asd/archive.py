@@ -15,17 +15,14 @@ def seabass_writers(metadata: str | Path | None, note: Callable[[str], None]) ->
     """`metadata` is a TOML file of header values. `note` is told what the archive will ask for."""
 
     def write(tables: Iterable[Table], path: Path) -> None:
-        from photic.formats.seabass import Field, read_metadata, write_seabass
+        from photic.formats.seabass import POSITION_FIELDS, Field, read_metadata, write_seabass
 
         first = next(rest := iter(tables), None)
         if first is None or "rrs" not in first.schema:
             raise UsageError("Of the ASD's streams, only rrs is written as SeaBASS. Use .csv or .h5.")
-        position = [Field("latitude", "lat", "degrees"), Field("longitude", "lon", "degrees")]
         header = {"data_type": "above_water", "measurement_depth": "0", **read_metadata(metadata)}
-        is_simulated = "true" in first.schema.attrs.get("simulated", "")
-        comments = ["SIMULATED DATA.", _METHOD] if is_simulated else [_METHOD]
-        fields = [*position, Field("rrs", "Rrs", "1/sr")]
-        for advice in write_seabass(chain([first], rest), path, fields, header, comments):
+        fields = [*POSITION_FIELDS, Field("rrs", "Rrs", "1/sr")]
+        for advice in write_seabass(chain([first], rest), path, fields, header, [_METHOD]):
             note(advice)
 
     return {".sb": write}

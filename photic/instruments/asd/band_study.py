@@ -13,8 +13,8 @@ from photic.calibration.asd.bands import MAX_BANDS, WETLAND_RANGE_NM
 from photic.dsp.resample import apply_matrix
 from photic.dsp.savgol import savgol_matrix
 from photic.errors import PhoticError, UsageError
-from photic.formats.asd.files import Paths
 from photic.formats.asd.library import Library
+from photic.formats.paths import Paths
 from photic.formats.table import Axis, Column, Schema, Table, concatenate
 from photic.instruments.asd.outcome import Destinations
 from photic.instruments.asd.survey import (

@@ -14,9 +14,10 @@ from photic.calibration.asd.panel import MAX_WHITE_AGE_S, load_panel
 from photic.calibration.asd.radiometry import CalibrationFolder
 from photic.dsp.splice import Splice
 from photic.errors import PhoticError, UsageError, describe
-from photic.formats.asd.files import Paths, find_files, is_copy, read_spectra, short_names
+from photic.formats.asd.files import find_files, is_copy, read_spectra, short_names
 from photic.formats.asd.selection import FileIndex, file_key
 from photic.formats.asd.spectrum import QUANTITY_UNITS, Spectrum
+from photic.formats.paths import Paths
 from photic.formats.table import LOCAL_TIME, Column, Schema, Table
 from photic.instruments.asd.converting import Converted, Recipe, convert_files
 from photic.instruments.asd.outcome import Destinations, Outcome, as_ns, find_zone, nothing_left, time_column

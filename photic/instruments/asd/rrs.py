@@ -18,9 +18,10 @@ from photic.calibration.asd.water import (
     remote_sensing_reflectance,
 )
 from photic.errors import PhoticError, UsageError, describe
-from photic.formats.asd.files import Paths, as_paths, read_spectra, short_names
+from photic.formats.asd.files import read_spectra, short_names
 from photic.formats.asd.library import read_library
 from photic.formats.asd.spectrum import Spectrum
+from photic.formats.paths import Paths, as_paths
 from photic.formats.table import Column, Schema, Table, concatenate
 from photic.instruments.asd.archive import seabass_writers
 from photic.instruments.asd.outcome import Destinations, Outcome, find_zone, nothing_left, time_column

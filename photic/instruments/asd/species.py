@@ -9,8 +9,9 @@ import numpy as np
 from photic.calibration.asd.bands import WETLAND_RANGE_NM
 from photic.dsp.resample import apply_matrix
 from photic.errors import PhoticError, UsageError
-from photic.formats.asd.files import Paths
 from photic.formats.asd.library import Library
+from photic.formats.paths import Paths
+from photic.formats.simulated import SIMULATED
 from photic.formats.table import Column, Schema, Table
 from photic.instruments.asd.outcome import Destinations, Outcome
 from photic.instruments.asd.survey import check_counts, find_classes, load_survey, score_methods
@@ -106,7 +107,7 @@ def classify(
         CLASS[0]: labels,
         CLASS[1]: probabilities,
         Column("unfamiliar", "u1", description="1 if unlike every training spectrum"): is_unfamiliar,
-        **({Column("simulated", "u1"): np.ones(len(labels))} if library.simulated else {}),
+        **({SIMULATED: np.ones(len(labels))} if library.simulated else {}),
     }
     attrs = {"model": classifier.id, "simulated": str(library.simulated).lower()}
     table = Table(Schema("classes", tuple(columns), attrs=attrs), {c.name: v for c, v in columns.items()})

@@ -8,9 +8,10 @@ import numpy as np
 
 from photic.calibration.asd.bands import BandSet, parse_bands
 from photic.errors import PhoticError, UsageError
-from photic.formats.asd.files import Paths, as_paths, find_files, holds_spectra, is_copy
+from photic.formats.asd.files import find_files, holds_spectra, is_copy
 from photic.formats.asd.labels import read_labels
 from photic.formats.asd.library import Library, library_from_table, read_library
+from photic.formats.paths import Paths, as_paths
 from photic.instruments.asd.process import process
 from photic.models.band_selection import held_out_predictions, patch_folds
 from photic.models.class_scores import ClassScores, score_classes

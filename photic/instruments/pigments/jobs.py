@@ -10,9 +10,10 @@ from threadpoolctl import threadpool_limits
 from photic.errors import PhoticError, UsageError
 from photic.formats.atomic import check_output
 from photic.formats.output import write_tables
+from photic.formats.paths import Paths, as_paths
 from photic.instruments.pigments.matching import Window, match
 from photic.instruments.pigments.results import Result, in_blocks
-from photic.instruments.pigments.samples import Paths, Reading, as_paths, read_samples
+from photic.instruments.pigments.samples import Reading, read_samples
 from photic.models.pigments import comparison, optics, training
 from photic.models.pigments.estimates import LINE_HEIGHT, Retrieval, Task, estimate_columns
 from photic.models.pigments.holdout import Holdout

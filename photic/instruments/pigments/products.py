@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from photic.errors import PhoticError
+from photic.formats.paths import Paths, as_paths
 from photic.formats.table import Axis, Column
 from photic.instruments.pigments.results import Result, in_blocks
-from photic.instruments.pigments.samples import Paths, Reading, as_paths, read_samples
+from photic.instruments.pigments.samples import Reading, read_samples
 from photic.models.pigments import hplc, optics
 from photic.models.pigments import split as splitting
 from photic.models.pigments.estimates import FLAGS, Flag, explain_absence, input_flags, raise_flag

@@ -8,7 +8,8 @@ import numpy as np
 
 from photic.errors import PhoticError
 from photic.formats.output import write_tables
-from photic.formats.seabass import Field, read_metadata, write_seabass
+from photic.formats.seabass import POSITION_FIELDS, Field, read_metadata, write_seabass
+from photic.formats.simulated import SIMULATED
 from photic.formats.table import LOCAL_TIME, TIME, Column, Schema, Table
 from photic.instruments.pigments.columns import PIGMENT_ALIASES
 from photic.instruments.pigments.samples import LABELS, Samples
@@ -34,8 +35,7 @@ _FLAG_NOTES = {
     Flag.SHAPE_FROM_CHLOROPHYLL: "took their shape from chlorophyll: it is not judged, and has no interval",
 }
 _SEABASS_FIELDS = (
-    Field("latitude", "lat", "degrees"),
-    Field("longitude", "lon", "degrees"),
+    *POSITION_FIELDS,
     Field("depth", "depth", "m"),
     *(
         Field(name, PIGMENT_ALIASES[name][0], "mg/m^3")
@@ -82,7 +82,7 @@ class Result:
             for column in (TIME if samples.is_utc else LOCAL_TIME, *_ABOUT)
             if column.name in samples.about
         ]
-        marks = [Column("simulated", "u1")] * samples.simulated
+        marks = [SIMULATED] * samples.simulated
         attrs = {"retrieval": how, "simulated": str(samples.simulated).lower()}
         schema = Schema(name, (Column("id", "str"), *about, *columns, *marks), attrs=attrs)
         table = Table(
@@ -106,7 +106,6 @@ class Result:
                 raise PhoticError("A SeaBASS file needs UTC times. Give --timezone, or write .csv or .h5.")
             fields = [field for field in _SEABASS_FIELDS if field.column in schema]
             comments = ["Estimated from absorption, not measured.", *self.notes]
-            comments += ["SIMULATED DATA."] * ("simulated" in schema)
             advice.extend(write_seabass(tables, path, fields, read_metadata(metadata), comments))
 
         if output is not None:

@@ -1,6 +1,5 @@
 """Read spectra, pigments and their whereabouts from tables, SeaBASS files and Photic's own results."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import get_args
@@ -10,14 +9,15 @@ import polars as pl
 
 from photic.errors import PhoticError, UsageError
 from photic.formats.hdf5 import read_hdf5
+from photic.formats.paths import Paths, as_paths
 from photic.formats.seabass import SeabassTable, is_seabass, read_seabass
+from photic.formats.simulated import cells_say_simulated, is_simulated
 from photic.formats.table import NO_TIME, Table
 from photic.formats.text_table import TextTable, read_table
 from photic.instruments.pigments import columns
 from photic.models.pigments.choices import check_choice
 from photic.models.pigments.spectra import QUANTITY_NAMES, Meter, Quantity, Spectra
 
-Paths = str | Path | Sequence[str | Path]
 _PLACES = {
     "depth": ("depth", "depth_m"),
     "latitude": ("latitude", "lat"),
@@ -91,10 +91,6 @@ def _without_empty_bands(spectra: Spectra) -> Spectra:
     return replace(
         spectra, wavelengths_nm=spectra.wavelengths_nm[is_measured], values=spectra.values[:, is_measured]
     )
-
-
-def as_paths(paths: Paths) -> list[Path]:
-    return [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths]
 
 
 def _looks_like_acs(wavelengths_nm: np.ndarray) -> bool:
@@ -237,10 +233,9 @@ def _from_text(path: Path, reading: Reading, with_pigments: bool, deviations: bo
     else:
         absorption = _wide_spectra(table, reading, deviations)
         pigments = columns.read_pigments(table, reading.pigment_units) if with_pigments else {}
-    notes = table.comments if isinstance(table, SeabassTable) else []
-    simulated = "simulated data." in map(str.lower, notes)
+    simulated = isinstance(table, SeabassTable) and table.is_simulated
     if table.find("simulated"):
-        simulated = bool(np.isin(np.char.lower(table.text("simulated")), ["1", "true"]).any())
+        simulated = cells_say_simulated(table.text("simulated"))
     return Samples(str(path), rows, absorption, pigments, about, is_utc, has_time_of_day, simulated)
 
 
@@ -257,8 +252,9 @@ def _from_results(path: Path, table: Table, reading: Reading) -> Samples:
         about[name] = (table.names(name) if table.schema[name].labels else table[name]).astype(str)
     about = {name: values for name, values in about.items() if _is_known(values)}
     is_utc = "time" not in about or not table.schema["time"].is_local_time
-    simulated = "true" in table.schema.attrs.get("simulated", "")
-    return Samples(str(path), len(table), _spectra(found, reading), {}, about, is_utc, True, simulated)
+    return Samples(
+        str(path), len(table), _spectra(found, reading), {}, about, is_utc, True, is_simulated(table)
+    )
 
 
 def _stacked(parts: list[dict[str, np.ndarray]], lengths: list[int]) -> dict[str, np.ndarray]:
