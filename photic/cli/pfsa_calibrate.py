@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from photic.cli.console import note, print_table, progress_bar
+from photic.cli.options import output_option
 from photic.errors import PhoticError, UsageError
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ def register(app: typer.Typer) -> None:
 
 
 def calibrate(
-    output: Annotated[Path, typer.Option("-o", "--output", help="The calibration to write, an .h5 file.")],
+    output: Annotated[Path, output_option("The calibration to write, an .h5 file.")],
     table: Annotated[
         Path | None, typer.Argument(help="Saved readings: columns I1 to I4, and S0 to S3 or pax_file.")
     ] = None,

@@ -13,6 +13,7 @@ from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 from photic.calibration.beads import Counting, fit_beads
 from photic.drivers.pump import PumpSettings
 from photic.errors import DeviceError, PhoticError
+from photic.formats.simulated import declares_simulated
 from photic.formats.table import Table
 from photic.instruments.base import Command, Session, Source
 from photic.instruments.pfsa.flow import Flow
@@ -246,12 +247,8 @@ def _calibrate_flow(session: Session, row: Table, known_per_ml: float) -> dict[s
     counting = Counting(
         *(row[name][-1].item() for name in ("pulses", "live_s", "busy_s", "baseline", "noise"))
     )
-    attrs = row.schema.attrs
-    made_under = {
-        "conditions": json.loads(attrs["conditions"]),
-        "simulated": attrs.get("simulated") == "true",
-    }
-    beads = fit_beads(counting, known_per_ml, **made_under)
+    conditions = json.loads(row.schema.attrs["conditions"])
+    beads = fit_beads(counting, known_per_ml, conditions=conditions, simulated=declares_simulated(row.schema))
     beads.save(path := session.folder / f"beads-{beads.id}.h5")
     if "particles_per_ml" in row.schema:
         read_per_ml = row["particles_per_ml"][-1].item()

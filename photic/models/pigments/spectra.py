@@ -36,7 +36,7 @@ class Spectra:
         check_choice("quantity", self.quantity, Quantity)
         check_choice("meter", self.meter, Meter)
         wavelengths_nm = np.asarray(self.wavelengths_nm, float)
-        values = np.atleast_2d(np.asarray(np.ma.asarray(self.values, float).filled(np.nan)))
+        values: np.ndarray = np.atleast_2d(np.asarray(np.ma.asarray(self.values, float).filled(np.nan)))
         if values.ndim != 2 or wavelengths_nm.shape != values.shape[1:]:
             raise PhoticError(f"Spectra need a column for each wavelength, not the shape {values.shape}.")
         if not (np.diff(wavelengths_nm) > 0).all():

@@ -5,9 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import os
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +31,7 @@ from photic.pipelines.pfsa.detection import (
 from photic.pipelines.pfsa.measurer import accept_model, measure, particle_columns, provenance
 from photic.pipelines.pfsa.survey import INT16_RAIL, find_polarity, find_rail, find_resolution
 from photic.pipelines.pfsa.tally import Tally
+from photic.threads import map_on_threads
 
 if TYPE_CHECKING:
     from photic.models.particles.classifier import Classifier
@@ -159,13 +158,7 @@ class ParticleFinder:
         if threads == 1:
             yield from map(self._count, itertools.starmap(self._measure, self._pulses()))
             return
-        with ThreadPoolExecutor(threads) as pool:
-            waiting: deque[Future[Table]] = deque()
-            for job in self._pulses():
-                waiting.append(pool.submit(self._measure, *job))
-                if len(waiting) > threads:
-                    yield self._count(waiting.popleft().result())
-            yield from (self._count(future.result()) for future in waiting)
+        yield from map(self._count, map_on_threads(lambda job: self._measure(*job), self._pulses(), threads))
 
     def whole_table(self) -> Table:
         """On one thread. Measuring straight into one table saves a copy, but holds every block till then."""

@@ -45,7 +45,6 @@ class Sampler:
         self.signal = signal
         self.buffer_s = buffer_s
         self.is_running = False
-        self.overflows = 0
         self._is_paced = is_paced
         self._has_overflowed = False
         self._rate_hz = 1.0
@@ -66,7 +65,6 @@ class Sampler:
 
     def overflow(self) -> None:
         """Lose what is in the buffer, as if the host had been too slow."""
-        self.overflows += not self._has_overflowed
         self._has_overflowed = True
 
     def has_overflowed(self) -> bool:

@@ -5,7 +5,6 @@ import re
 import shlex
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,10 +14,11 @@ from photic.errors import PhoticError
 from photic.simulators.pfsa.bench import bench
 from photic.simulators.pfsa.head import Setup
 from photic.simulators.pfsa.kinds import concentrations
+from tests import guide
 from tests.station import running_station
 from tests.support import wait_until
 
-GUIDE = Path(__file__).parents[3] / "docs" / "pfsa-calibration.md"
+GUIDE = "pfsa-calibration.md"
 
 
 class Lab:
@@ -96,16 +96,17 @@ def test_beads_of_known_concentration_give_later_samples_theirs(lab):
 def test_the_guide_s_commands_run(lab, photic, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lab.pour(["PS 2 um"], 15_000)
-    commands = re.findall(
-        r"(?m)^photic ((?:send|pfsa calibrate (?!--config)).*?)(?: +#.*)?$", GUIDE.read_text()
-    )
+    commands = [
+        shlex.join(words)
+        for words in guide.commands(GUIDE)
+        if words[0] == "send" or (words[:2] == ["pfsa", "calibrate"] and words[2] != "--config")
+    ]
     assert len(commands) >= 8
     for command in commands:
         words = shlex.split(re.sub(r"(--seconds|--volume-ml) \d+", r"\1 1", command))
-        outcome = photic(*words, *["--station", lab.station.data] * (words[0] == "send"))
-        assert outcome.status == 0, (command, outcome.err)
-    for page in (GUIDE, GUIDE.with_name("pfsa-devices.md")):
-        (example,) = re.findall(r"(?s)```python\n(.*?)```", page.read_text())
+        guide.run(photic, [*words, *["--station", str(lab.station.data)] * (words[0] == "send")])
+    for page in (GUIDE, "pfsa-devices.md"):
+        (example,) = guide.blocks(page, "python")
         exec(example, {})
 
 

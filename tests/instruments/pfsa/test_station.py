@@ -1,10 +1,8 @@
 """One real station, and docs/pfsa.md followed with its data."""
 
 import re
-import shlex
 import shutil
 import tomllib
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -22,14 +20,11 @@ from photic.pipelines.pfsa.settings import PfsaSettings
 from photic.pipelines.pfsa.summaries import Flag
 from photic.settings import validate
 from photic.simulators.pfsa.bench import bench
+from tests import guide
 from tests.station import running_station, stored
 from tests.support import assert_tables_equal
 
-DOCS = Path(__file__).parents[3] / "docs"
-
-
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", (DOCS / "pfsa.md").read_text(encoding="utf-8"), re.DOTALL)
+GUIDE = "pfsa.md"
 
 
 def wait_for_rows(station, count, accept=lambda message: True):
@@ -92,17 +87,16 @@ def test_the_guide_works_as_written(lake, photic, tmp_path, monkeypatch):
     shutil.copytree(lake[0] / "data", "lake")
     shutil.copy(lake[0] / "new-model.h5", ".")
     names = {}
-    for block in blocks("python"):
+    for block in guide.blocks(GUIDE, "python"):
         exec(block, names)
-    for line in (line for block in blocks("sh") for line in block.splitlines()):
-        if line.split()[1] not in ("demo", "send"):  # The station above stands for those.
-            ran = photic(*shlex.split(line)[1:])
-            assert ran.status == 0, (line, ran.err)
+    for words in guide.commands(GUIDE):
+        if words[0] not in ("demo", "send"):  # The station above stands for those.
+            guide.run(photic, words)
     assert len(pl.read_csv("particles.csv")) == names["found"].pulses
     assert names["found"].pulses == pytest.approx(len(names["water"].truth.kind), rel=0.1)
     assert len(read_fcs("particles.fcs")) == len(stored("lake", "pfsa.particles"))
     assert set(stored("relabelled", "pfsa.particles").names("label")) <= {"bright", "dim", "unknown"}
-    least, alerts = (tomllib.loads(block) for block in blocks("toml"))
+    least, alerts = (tomllib.loads(block) for block in guide.blocks(GUIDE, "toml"))
     bare = Pfsa(validate(PfsaSettings, least["instruments"]["pfsa"], where="the guide"))
     with pytest.raises(PhoticError, match="needs a classifier"):
         resolve_rules(alerts["alerts"], Health(), {"pfsa": bare}, tmp_path, "the guide")
@@ -123,7 +117,7 @@ def test_a_file_is_labelled_by_a_simulator_s_model_only_if_it_is_simulated(
     lake, photic, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    exec(blocks("python")[0], {})
+    exec(guide.blocks(GUIDE, "python")[0], {})
     command = [
         "pfsa",
         "process",
@@ -146,7 +140,7 @@ def test_the_template_and_the_reference_hold_every_setting_and_flag(tmp_path):
     table = tomllib.loads(Pfsa.template)["instruments"]["pfsa"]
     assert table.pop("kind") == "pfsa"
     assert validate(PfsaSettings, table, where="the template", base=tmp_path).detection == Detection()
-    reference = (DOCS / "pfsa-reference.md").read_text(encoding="utf-8")
+    reference = (guide.DOCS / "pfsa-reference.md").read_text(encoding="utf-8")
     assert [
         key for key in [*PfsaSettings.model_fields, *Detection.model_fields] if f"`{key}`" not in reference
     ] == []
