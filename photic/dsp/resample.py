@@ -9,9 +9,19 @@ import numpy as np
 FWHM_PER_SIGMA = 2 * np.sqrt(2 * np.log(2))
 
 
+def on_grid(target_nm: np.ndarray | float, source_nm: np.ndarray, curve: np.ndarray) -> np.ndarray:
+    """One curve by linear interpolation. Unlike the matrices, it is NaN beyond the source's ends."""
+    return np.asarray(np.interp(target_nm, source_nm, curve, left=np.nan, right=np.nan))
+
+
+def place_of(wanted: np.ndarray | float, rising: np.ndarray) -> np.ndarray:
+    """The fractional index at which each wanted value lies."""
+    return np.asarray(np.interp(wanted, rising, np.arange(len(rising))))
+
+
 def _bracket(source_nm: np.ndarray, target_nm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each target, the source sample below it and the fraction of the way to the next."""
-    place = np.interp(target_nm, source_nm, np.arange(len(source_nm)))
+    place = place_of(target_nm, source_nm)
     below = np.minimum(place.astype(int), max(len(source_nm) - 2, 0))
     return below, place - below
 

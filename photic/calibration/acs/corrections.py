@@ -9,6 +9,7 @@ import numpy as np
 
 from photic.calibration.acs.gap import step_weights
 from photic.dsp import acs_spectra
+from photic.dsp.resample import place_of
 from photic.errors import PhoticError
 from photic.formats.acs.device import A, C
 
@@ -32,11 +33,6 @@ def water_coefficients(wavelengths_nm: np.ndarray, tube: int = A) -> np.ndarray:
     table_nm, psi_t, psi_s_c, psi_s_a = _sullivan_table()
     psi_s = psi_s_a if tube == A else psi_s_c
     return np.array([np.interp(wavelengths_nm, table_nm, psi) for psi in (psi_t, psi_s)])
-
-
-def place_of(wanted_nm: np.ndarray | float, wavelengths_nm: np.ndarray) -> np.ndarray:
-    """The fractional channel at which each wavelength lies."""
-    return np.asarray(np.interp(wanted_nm, wavelengths_nm, np.arange(len(wavelengths_nm))))
 
 
 class WaterCorrection:

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 
 from photic.dsp.acs_packets import ELAPSED_MS, EXTERNAL, INTERNAL, PRESSURE, START, calibrate_packets
+from photic.dsp.resample import place_of
 from photic.formats.acs.device import Device
 from photic.formats.acs.packets import Packets
 from photic.formats.acs.spectra import Spectra
@@ -47,7 +48,7 @@ class Calibrator:
         device, fields = self._device, packets.fields
         internal_c, external_c = _temperature_tables()
         t_internal = internal_c[fields[:, INTERNAL]]
-        place = np.interp(t_internal, self._bins_c, np.arange(len(self._bins_c)))
+        place = place_of(t_internal, self._bins_c)
         starts = np.ascontiguousarray(fields[:, START])
         offset_m, m_per_count = device.depth_calibration
         has_depth = (fields[:, PRESSURE] != 0xFFFF) & (m_per_count != 0 and len(device.bins_c) > 0)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from photic.calibration.asd.radiometry import on_grid
+from photic.dsp.resample import on_grid
 from photic.errors import PhoticError, UsageError
 from photic.formats.asd.binary import has_signature
 from photic.formats.asd.files import read_spectrum

@@ -6,9 +6,9 @@ from photic.calibration.asd.radiometry import (
     CalibrationFolder,
     embedded_radiometry,
     measured_quantity,
-    on_grid,
     ratio,
 )
+from photic.dsp.resample import on_grid
 from photic.errors import PhoticError
 from photic.formats.asd.binary import parse_tail
 from photic.formats.asd.spectrum import Spectrum

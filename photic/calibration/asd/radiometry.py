@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from photic.dsp.resample import on_grid
 from photic.errors import PhoticError
 from photic.formats.asd.binary import parse_tail
 from photic.formats.asd.files import read_spectrum
@@ -33,11 +34,6 @@ def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
         result = numerator / denominator
     result[np.isinf(result)] = np.nan
     return result
-
-
-def on_grid(wavelengths_nm: np.ndarray, curve_nm: np.ndarray, curve: np.ndarray) -> np.ndarray:
-    """Linear interpolation, and NaN beyond the curve's ends."""
-    return np.interp(wavelengths_nm, curve_nm, curve, left=np.nan, right=np.nan)
 
 
 @dataclass(frozen=True)

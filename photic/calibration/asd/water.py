@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from photic.calibration.asd.radiometry import on_grid, ratio
+from photic.calibration.asd.radiometry import ratio
+from photic.dsp.resample import on_grid
 from photic.settings import Settings
 
 DEFAULT_RHO = 0.028
@@ -108,7 +109,7 @@ def _rho(settings: WaterSettings, sky_per_sr: float) -> float:
 
 
 def _at(nm: float, wavelengths_nm: np.ndarray, values: np.ndarray) -> float:
-    return float(np.interp(nm, wavelengths_nm, values, left=np.nan, right=np.nan))
+    return float(on_grid(nm, wavelengths_nm, values))
 
 
 def _band_mean(centre_nm: float, width_nm: float, wavelengths_nm: np.ndarray, values: np.ndarray) -> float:

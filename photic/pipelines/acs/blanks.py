@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from photic.calibration.acs.corrections import WaterCorrection
+from photic.dsp.resample import place_of
 from photic.errors import PhoticError
 from photic.formats.acs.device import Device
 from photic.formats.ship_logs import table_times
@@ -70,7 +71,7 @@ class Blanks:
             self._prepared[gap_index] = self._water.prepare_blanks(
                 rows["offsets"], rows["temperature"], gap_index
             )
-        return self._prepared[gap_index], np.interp(time_ns, self.rows["time"], np.arange(size(self.rows)))
+        return self._prepared[gap_index], place_of(time_ns, self.rows["time"])
 
     def judge(self, spectra: Rows, limits: BlankLimits, now_ns: int) -> Table:
         """Reduce measured spectra of pure water to a blank, and keep it if it is sound."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from photic.calibration.acs.corrections import place_of
+from photic.dsp.resample import place_of
 from photic.formats.record import Record
 from photic.formats.table import Axis, Column, Schema, Table, View
 from photic.models.pigments import optics
