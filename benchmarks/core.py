@@ -6,6 +6,7 @@ It needs onnxruntime, skl2onnx and spectral.
 import subprocess
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 
 import core_numpy
@@ -88,9 +89,10 @@ def processing(folder, gigabytes):
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", module="spectral")
     smoothing(1775, 776, 20)
     smoothing(384, 288, 200)
     forest(300, 206, 10_000)
     forest(1500, 60, 10_000)
     with tempfile.TemporaryDirectory() as scratch:
-        processing(Path(scratch), 0.4)
+        processing(Path(scratch), 0.3)

@@ -10,6 +10,7 @@ import typer
 
 from photic.cli.campaign import is_campaign, run_campaign
 from photic.cli.console import Scheduler, command_group, note, print_table, printable, progress_bar
+from photic.cli.options import option, output_option
 from photic.errors import UsageError
 
 if TYPE_CHECKING:
@@ -18,12 +19,8 @@ if TYPE_CHECKING:
 app = command_group("Specim line scans of sediment cores: reflectance, indices, fusion and particle size.")
 
 
-def _option(text: str, *names: str, metavar: str | None = None) -> Any:
-    return typer.Option(*names, help=text, metavar=metavar, show_default=False)
-
-
 ScanPath = Annotated[Path, typer.Argument(help="A Lumo data set, an ENVI header, or a folder of results.")]
-Folder = Annotated[Path, _option("The folder to write into.", "-o", "--output")]
+Folder = Annotated[Path, output_option("The folder to write into.")]
 Span = tuple[int, int] | None
 
 # The fields of `ScanOptions`, which every command that reads a scan takes: a type, a help text and a metavar.
@@ -76,7 +73,7 @@ def _reads_scans(command: Callable[..., None]) -> Callable[..., None]:
             name,
             inspect.Parameter.KEYWORD_ONLY,
             default=None,
-            annotation=Annotated[kind, _option(text, metavar=metavar)],
+            annotation=Annotated[kind, option(text, metavar=metavar)],
         )
         for name, (kind, text, metavar) in _SCAN_OPTIONS.items()
     ]
@@ -113,7 +110,7 @@ def _run_each(
 
 
 @app.command()
-def info(path: ScanPath, as_json: Annotated[bool, _option("Print JSON.", "--json")] = False) -> None:
+def info(path: ScanPath, as_json: Annotated[bool, option("Print JSON.", "--json")] = False) -> None:
     """Show a scan's size, bands, exposure, references and lost lines."""
     from photic.instruments.specim.info import info as read_info
 
@@ -138,14 +135,12 @@ def info(path: ScanPath, as_json: Annotated[bool, _option("Print JSON.", "--json
 @_reads_scans
 def process(
     paths: Annotated[list[Path], typer.Argument(help="Lumo data sets, ENVI headers, or folders of results.")],
-    output: Annotated[
-        Path, _option("The folder to write into; with {name}, one per scan.", "-o", "--output")
-    ],
-    model: Annotated[Path | None, _option("Also predict with this model.")] = None,
-    index: Annotated[list[str] | None, _option("A further index, such as rabd_600_675_740.")] = None,
-    transform: Annotated[list[str] | None, _option("Also write this cube, such as absorbance_d1.")] = None,
-    smoothing: Annotated[bool, _option("Smooth the spectra before the indices.")] = True,
-    cubes: Annotated[bool, _option("Write reflectance, which is twice the scan's size.")] = True,
+    output: Annotated[Path, output_option("The folder to write into; with {name}, one per scan.")],
+    model: Annotated[Path | None, option("Also predict with this model.")] = None,
+    index: Annotated[list[str] | None, option("A further index, such as rabd_600_675_740.")] = None,
+    transform: Annotated[list[str] | None, option("Also write this cube, such as absorbance_d1.")] = None,
+    smoothing: Annotated[bool, option("Smooth the spectra before the indices.")] = True,
+    cubes: Annotated[bool, option("Write reflectance, which is twice the scan's size.")] = True,
     scheduler: Scheduler = None,
     **scan: Any,
 ) -> None:
@@ -163,12 +158,12 @@ def fuse(
     swir: ScanPath,
     output: Folder,
     scale: Annotated[
-        tuple[float, float] | None, _option("VNIR lines and samples in a SWIR pixel.", metavar="DOWN ACROSS")
+        tuple[float, float] | None, option("VNIR lines and samples in a SWIR pixel.", metavar="DOWN ACROSS")
     ] = None,
     mirror: Annotated[
-        bool | None, _option("Flip the SWIR left to right; by default, if it matches better.")
+        bool | None, option("Flip the SWIR left to right; by default, if it matches better.")
     ] = None,
-    panel: Annotated[str | None, _option(_SCAN_OPTIONS["panel"][1], metavar="FILE|NUMBER")] = None,
+    panel: Annotated[str | None, option(_SCAN_OPTIONS["panel"][1], metavar="FILE|NUMBER")] = None,
 ) -> None:
     """Register a SWIR scan to a VNIR scan, and join them into one cube.
 
@@ -208,34 +203,32 @@ def _named_scans(words: list[str]) -> dict[str, Path]:
 @_reads_scans
 def train(
     table: Annotated[Path, typer.Argument(help="Spectra with measured values, or measured depth intervals.")],
-    target: Annotated[str, _option("The column to predict; with size distributions, such as mean_um.")],
-    output: Annotated[Path, _option("The model file to write.", "-o", "--output")],
+    target: Annotated[str, option("The column to predict; with size distributions, such as mean_um.")],
+    output: Annotated[Path, output_option("The model file to write.")],
     scans: Annotated[
-        list[str] | None, _option("The intervals' scan.", "--scan", metavar="[CORE=]PATH")
+        list[str] | None, option("The intervals' scan.", "--scan", metavar="[CORE=]PATH")
     ] = None,
-    method: Annotated[list[str] | None, _option("Compare only these: rf, svr, plsr, mlr, pcr, krr.")] = None,
-    transform: Annotated[list[str] | None, _option("Compare only these, such as absorbance.")] = None,
-    select_bands: Annotated[bool, _option("Also score with band selection; slow.", "--select-bands")] = False,
-    split: Annotated[str | None, _option("blocks of depth (the default), or the paper's random.")] = None,
+    method: Annotated[list[str] | None, option("Compare only these: rf, svr, plsr, mlr, pcr, krr.")] = None,
+    transform: Annotated[list[str] | None, option("Compare only these, such as absorbance.")] = None,
+    select_bands: Annotated[bool, option("Also score with band selection; slow.", "--select-bands")] = False,
+    split: Annotated[str | None, option("blocks of depth (the default), or the paper's random.")] = None,
     blend: Annotated[
-        int | None, _option("Average up to so many of the best; 5, or 1 if any are named.")
+        int | None, option("Average up to so many of the best; 5, or 1 if any are named.")
     ] = None,
-    per_core: Annotated[bool, _option("Also save a model for each core.", "--per-core")] = False,
-    range_nm: Annotated[
-        tuple[float, float] | None, _option("In nm.", "--range", metavar="FIRST LAST")
-    ] = None,
-    step: Annotated[int | None, _option("Take every so many bands; by default 300 remain at most.")] = None,
-    trees: Annotated[int | None, _option("In a forest; 500 by default.")] = None,
-    selection_trees: Annotated[int | None, _option("In each of band selection's 25 forests; 40.")] = None,
-    patch_px: Annotated[int | None, _option("The side of a patch; 5 by default.")] = None,
-    patches: Annotated[int | None, _option("Per interval; up to 8 by default.")] = None,
-    depth_unit: Annotated[str | None, _option("mm, cm or m, if the columns' names do not say.")] = None,
+    per_core: Annotated[bool, option("Also save a model for each core.", "--per-core")] = False,
+    range_nm: Annotated[tuple[float, float] | None, option("In nm.", "--range", metavar="FIRST LAST")] = None,
+    step: Annotated[int | None, option("Take every so many bands; by default 300 remain at most.")] = None,
+    trees: Annotated[int | None, option("In a forest; 500 by default.")] = None,
+    selection_trees: Annotated[int | None, option("In each of band selection's 25 forests; 40.")] = None,
+    patch_px: Annotated[int | None, option("The side of a patch; 5 by default.")] = None,
+    patches: Annotated[int | None, option("Per interval; up to 8 by default.")] = None,
+    depth_unit: Annotated[str | None, option("mm, cm or m, if the columns' names do not say.")] = None,
     size_classes: Annotated[
-        str | None, _option("A size column names its upper, lower or centre size.")
+        str | None, option("A size column names its upper, lower or centre size.")
     ] = None,
-    seed: Annotated[int | None, _option("For forests and random splits.")] = None,
-    report: Annotated[Path | None, _option("Also write the scores, as .csv or .h5.")] = None,
-    plot: Annotated[Path | None, _option("Also draw them: .png, .pdf or .svg.")] = None,
+    seed: Annotated[int | None, option("For forests and random splits.")] = None,
+    report: Annotated[Path | None, option("Also write the scores, as .csv or .h5.")] = None,
+    plot: Annotated[Path | None, option("Also draw them: .png, .pdf or .svg.")] = None,
     **scan: Any,
 ) -> None:
     """Compare transformations and methods on held-out rows, and save the best as a model."""
@@ -290,10 +283,10 @@ def train(
 @_reads_scans
 def predict(
     sources: Annotated[list[Path], typer.Argument(help="Scans, or tables of spectra.")],
-    model: Annotated[Path, _option("From `photic core train`.")],
+    model: Annotated[Path, option("From `photic core train`.")],
     output: Annotated[
         Path,
-        _option("A .csv or .h5 table, or a scan's folder; with {name}, one per input.", "-o", "--output"),
+        output_option("A .csv or .h5 table, or a scan's folder; with {name}, one per input."),
     ],
     scheduler: Scheduler = None,
     **scan: Any,

@@ -1,6 +1,7 @@
 """ENVI cubes of any size. Lines are read and written in blocks shaped (lines, bands, samples)."""
 
 import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -126,7 +127,7 @@ class Cube:
 
 def _release_cache(file: BinaryIO, size: int) -> None:
     """Start writing the first `size` bytes to the disk, and drop from the cache those that are on it."""
-    if size > 0 and hasattr(os, "posix_fadvise"):
+    if sys.platform == "linux" and size > 0:
         os.posix_fadvise(file.fileno(), 0, size, os.POSIX_FADV_DONTNEED)
 
 

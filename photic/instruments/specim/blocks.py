@@ -31,8 +31,8 @@ def prepare_folder(folder: Path, needed_bytes: float, outputs: Iterable[Path]) -
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"Cannot write into {folder}: it is a file. Name a folder.")
     folder.mkdir(parents=True, exist_ok=True)
-    for output in outputs:
-        for leftover in folder.glob(f".{glob.escape(output.stem)}.*{TEMPORARY_SUFFIX}"):
+    for name in {path.name for output in outputs for path in (output, output.with_suffix(".raw"))}:
+        for leftover in folder.glob(f".{glob.escape(name)}.*{TEMPORARY_SUFFIX}"):
             shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
     if (free_bytes := shutil.disk_usage(folder).free) < needed_bytes:
         raise PhoticError(

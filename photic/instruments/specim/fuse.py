@@ -111,7 +111,7 @@ def fuse(
         "bbl": np.append(fine_bands.is_kept[:own_bands], coarse_bands.is_kept).astype(int),
     }
     with (
-        tempfile.TemporaryDirectory(TEMPORARY_SUFFIX, ".flow.", folder) as scratch,
+        tempfile.TemporaryDirectory(TEMPORARY_SUFFIX, ".flow.raw.", folder) as scratch,
         create_cube(folder / PRODUCT_HEADER, fields, inputs) as fused,
         create_cube(folder / "flow.hdr", {"band names": ["down", "across"]}, inputs) as flow,
     ):
@@ -300,7 +300,9 @@ def _draw(
     lines, samples = np.arange(start, stop), np.arange(fixed.cube.samples)
     pairs = {"Worst tile, as scanned": moving.window(lines, samples), "Registered": worst.registered}
     with figure(path, (9, 6)) as drawing:
-        *pictures, chart = drawing.subplots(1, 3)
+        drawing.set_layout_engine("none")  # Fitting one takes longer than a small scan's registration.
+        margins = {"left": 0.07, "right": 0.98, "top": 0.95, "bottom": 0.08}
+        *pictures, chart = drawing.subplots(1, 3, gridspec_kw=margins)
         for axes, (title, swir) in zip(pictures, pairs.items(), strict=True):
             green, magenta = (_grey(image[..., 0]) for image in (fixed.window(lines, samples), swir))
             axes.imshow(

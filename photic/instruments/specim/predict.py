@@ -6,8 +6,9 @@ import numpy as np
 
 from photic.formats.envi import DATA_SUFFIXES
 from photic.formats.output import write_tables
+from photic.formats.simulated import SIMULATED
 from photic.formats.table import Column, Schema, Table
-from photic.instruments.specim.process import SIMULATED, Outcome, Outputs, run_scan
+from photic.instruments.specim.process import Outcome, Outputs, run_scan
 from photic.models.grain_size.model import CoreModel, load_model
 from photic.pipelines.specim.scan import ScanOptions, open_scan
 from photic.progress import Progress, no_progress

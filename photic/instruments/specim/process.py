@@ -12,7 +12,7 @@ import numpy as np
 from photic.dsp.reflectance import copying_plan, reflectance
 from photic.dsp.transforms import TRANSFORMS, transform
 from photic.errors import PhoticError, UsageError
-from photic.formats.atomic import check_output
+from photic.formats.atomic import check_output, write_atomically
 from photic.formats.envi import CubeWriter, create_cube
 from photic.formats.lumo import (
     BAD_PIXELS_HEADER,
@@ -21,7 +21,8 @@ from photic.formats.lumo import (
     PRODUCT_HEADER,
 )
 from photic.formats.output import write_tables
-from photic.formats.table import Column, Schema, Table
+from photic.formats.simulated import SIMULATED
+from photic.formats.table import Schema, Table
 from photic.instruments.specim.blocks import map_blocks, prepare_folder
 from photic.instruments.specim.overview import Overview
 from photic.models.grain_size.model import CoreModel, load_model
@@ -37,7 +38,6 @@ from photic.pipelines.specim.lines import (
 from photic.pipelines.specim.scan import LOST, PIXEL_FLAGS, Scan, ScanOptions, open_scan
 from photic.progress import Progress, no_progress
 
-SIMULATED = Column("simulated", "u1", description="1 if the scan or the model came from a simulator")
 _FLAG_NOTES = {
     "lost": "were lost, and keep their place as NaN",
     "saturated": "have saturated pixels in the transect, which were left out",
@@ -136,7 +136,10 @@ def run_scan(
         write_tables(profile(writers), outputs.profile, inputs=inputs)
     overview.draw(outputs.overview, inputs)
     notes = [*scan_notes(scan), *_band_notes(processor), *doubts.notes()]
-    return Outcome([*fields, outputs.profile, outputs.overview], cube.lines, notes)
+    # Whoever opens the results later, or ran a hundred scans, must learn these too.
+    warnings = outputs.profile.with_name(f"{outputs.profile.stem}_warnings.txt")
+    write_atomically(warnings, "".join(f"{note}\n" for note in notes).encode())
+    return Outcome([*fields, outputs.profile, outputs.overview, warnings], cube.lines, notes)
 
 
 def _transform_path(folder: Path, name: str) -> Path:

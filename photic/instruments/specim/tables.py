@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from photic.errors import PhoticError
+from photic.formats.simulated import SIMULATED, cells_say_simulated
 from photic.formats.table_layout import name_key
 from photic.formats.text_table import TextTable
 from photic.instruments.specim.size_classes import size_statistic
@@ -91,7 +92,9 @@ def spectra_samples(table: TextTable, target: str) -> Samples:
     order = np.lexsort((first_rows, depths, cores))
     sample = np.empty(len(table), int)
     sample[order] = np.cumsum(np.diff(first_rows[order], prepend=-1) != 0)
-    return Samples(wavelengths_nm, spectra, values, sample, cores)
+    marks = _names(table, SIMULATED.name)
+    simulated = marks is not None and cells_say_simulated(marks)
+    return Samples(wavelengths_nm, spectra, values, sample, cores, simulated=simulated)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from photic.models.arrays import ArrayFields
 from photic.models.forest import Forest, grow_forest
 from photic.models.kernel import KernelModel, fit_kernel_ridge, mean_and_scale
 from photic.models.pls import fit_pls
@@ -19,19 +20,12 @@ _MAX_ROWS = {"svr": 4000, "krr": 1500}
 
 
 @dataclass(frozen=True)
-class Linear:
+class Linear(ArrayFields):
     coefficients: np.ndarray
     intercept: np.ndarray
 
     def predict(self, features: np.ndarray) -> np.ndarray:
         return features @ self.coefficients + self.intercept
-
-    def to_arrays(self, prefix: str = "") -> dict[str, np.ndarray]:
-        return {prefix + name: np.asarray(value) for name, value in vars(self).items()}
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray], prefix: str = "") -> "Linear":
-        return cls(arrays[prefix + "coefficients"], arrays[prefix + "intercept"])
 
 
 @dataclass(frozen=True)

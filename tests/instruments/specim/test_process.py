@@ -229,6 +229,7 @@ def test_a_campaign_equals_the_plain_command_and_clears_what_a_killed_run_left(t
     assert "1 done" in photic(*words).err
     plain, each = ({f.name: f.read_bytes() for f in (tmp_path / to).iterdir()} for to in ("one", "all/a"))
     assert each == plain
+    assert b"none was removed as noisy" in each["profile_warnings.txt"]
     assert "1 skipped" in photic(*words).err
 
 

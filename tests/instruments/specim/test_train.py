@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from scipy.stats import norm
@@ -202,11 +204,26 @@ def test_size_classes_that_could_mislead_are_refused(names, target, message):
         _mean_um(names, "16;34;34;16", target)
 
 
+def test_any_names_of_size_classes_give_a_size_or_a_message():
+    random, sizes_um = np.random.default_rng(0), []
+    pieces = ["", "", "", "", "", "", "<", ">", "-", "0", "e99", ".", " mm", "-64", "x"]
+    for _ in range(300):
+        names = [f"{random.choice(pieces)}{size}{random.choice(pieces)}" for size in (8, 16, 32, 64)]
+        with suppress(PhoticError):
+            sizes_um.append(_mean_um(";".join(names), "16;34;34;16"))
+    assert len(sizes_um) > 30
+    assert all(0 < size_um < np.inf for size_um in sizes_um)
+
+
 def test_spectra_in_percent_are_fractions_and_counts_are_refused():
     spectra = spectra_samples(parse_table("y,400,410,420\n1,1.2,20,30", "t"), "y").spectra
     assert spectra[0] == pytest.approx([0.012, 0.2, 0.3])
     with pytest.raises(PhoticError, match="Give reflectance"):
         spectra_samples(parse_table("y,400,410,420\n1,1200,2000,3000", "t"), "y")
+
+
+def test_a_table_that_says_it_is_simulated_marks_its_samples():
+    assert spectra_samples(parse_table("y,simulated,400,410,420\n1,TRUE,0.1,0.2,0.3", "t"), "y").simulated
 
 
 def test_a_model_of_wrongly_placed_depths_is_called_poor(cores, tmp_path, photic):
