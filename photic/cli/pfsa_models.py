@@ -8,6 +8,7 @@ import typer
 
 from photic.cli.campaign import is_campaign, run_campaign
 from photic.cli.console import Output, Scheduler, note, print_table, progress_bar
+from photic.cli.options import comma_list
 
 if TYPE_CHECKING:
     from photic.instruments.pfsa.reporting import Report
@@ -69,10 +70,10 @@ def train(
             [_labelled(source) for source in sources],
             output,
             blanks=blank or (),
-            features=features.lower() if features.lower() in ("pfec", "pac", "all") else _words(features),
+            features=features.lower() if features.lower() in ("pfec", "pac", "all") else comma_list(features),
             taxonomy=taxonomy,
-            species=_words(species),
-            non_algal=_words(non_algal),
+            species=comma_list(species),
+            non_algal=comma_list(non_algal),
             recipe=Recipe(method, split, unknown_rate, epochs, seed),
             compare=compare,
             simulated=simulated,
@@ -130,7 +131,7 @@ def report(
             output,
             reference=reference,
             beads=beads,
-            non_algal=_words(non_algal),
+            non_algal=comma_list(non_algal),
             simulated=simulated,
             progress=progress,
         )
@@ -170,10 +171,6 @@ def _labelled(argument: str) -> str | tuple[str, str]:
     if not (label.strip() and source):
         raise typer.BadParameter(f"'{argument}' should be LABEL=FILE.")
     return label.strip(), str(Path(source).expanduser()) if source.startswith("~/") else source
-
-
-def _words(listed: str) -> list[str]:
-    return [word.strip() for word in listed.split(",") if word.strip()]
 
 
 def _mark(is_simulated: bool) -> str:

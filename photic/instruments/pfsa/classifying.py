@@ -10,6 +10,7 @@ from photic.errors import PhoticError
 from photic.formats.bundle import check_conditions
 from photic.formats.fcs import write_fcs
 from photic.formats.output import write_tables
+from photic.formats.simulated import SIMULATED
 from photic.formats.table import Column, Schema, Table, conform
 from photic.formats.table_layout import name_key
 from photic.instruments.pfsa.particle_files import Particles, Source, locate, read_table_file
@@ -177,6 +178,6 @@ def _with_labels(
     ]
     attrs = dict(table.schema.attrs)
     if model.simulated and "simulated" not in table.schema:
-        columns.append(Column("simulated", "u1"))
+        columns.append(SIMULATED)
         arrays["simulated"], attrs["simulated"] = np.ones(len(codes)), "true"
     return Table(replace(table.schema, columns=tuple(columns), attrs=attrs), arrays)

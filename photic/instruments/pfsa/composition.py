@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from photic.errors import UsageError
+from photic.formats.simulated import SIMULATED
 from photic.formats.table import Column, Schema, Table
 from photic.instruments.pfsa.cultures import OTHER_SPECIES
 from photic.models.particles.classifier import Classifier
@@ -26,7 +27,7 @@ _SHARES = Schema(
         Column("per_ml", units="1/mL"),
         Column("flags", "str"),
         Column("model", "str"),
-        Column("simulated", "u1"),
+        SIMULATED,
     ),
 )
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from photic.errors import PhoticError
+from photic.formats.simulated import SIMULATED
 from photic.formats.table import Column, Schema, Table, concatenate
 from photic.formats.table_layout import name_key
 from photic.formats.text_table import TextTable, read_table
@@ -237,12 +238,11 @@ def _paired(
 def comparison_tables(comparisons: Sequence[Comparison], simulated: bool) -> tuple[Table, Table]:
     """The pairs of values, and how well they agree."""
     what = tuple(Column(name, "str") for name in ("quantity", "units", "reference_units"))
-    mark = Column("simulated", "u1")
     pairs = Schema(
-        "comparison", (Column("sample", "str"), *what, Column("measured"), Column("reference"), mark)
+        "comparison", (Column("sample", "str"), *what, Column("measured"), Column("reference"), SIMULATED)
     )
     scores = (Column("samples", "i8"), Column("mean_error"), Column("pearson_r"))
-    agreement = Schema("agreement", (*what, *scores, mark))
+    agreement = Schema("agreement", (*what, *scores, SIMULATED))
     pair_rows, agreement_rows = [], []
     for found in comparisons:
         shared = {column.name: getattr(found, column.name) for column in what} | {"simulated": simulated}

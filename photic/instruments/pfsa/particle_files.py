@@ -12,6 +12,7 @@ import numpy as np
 from photic.calibration.beads import BeadCalibration, Counting
 from photic.errors import PhoticError
 from photic.formats.bundle import check_conditions
+from photic.formats.simulated import cells_say_simulated, declares_simulated
 from photic.formats.table import Column, Schema, Table
 from photic.formats.table_layout import name_key
 from photic.pipelines.pfsa.detection import TRIGGER_CONDITIONS
@@ -136,8 +137,8 @@ class Particles:
     @property
     def simulated(self) -> bool:
         column = self.find("simulated")
-        is_marked = column is not None and np.isin(np.char.lower(self.text(column)), ("1", "true")).any()
-        return bool(is_marked) or "true" in self.table.schema.attrs.get("simulated", "")
+        is_marked = column is not None and cells_say_simulated(self.text(column))
+        return is_marked or declares_simulated(self.table.schema)
 
     @property
     def conditions(self) -> dict[str, Any]:

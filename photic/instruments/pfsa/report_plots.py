@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
+from photic.formats.drawing import panel_grid
 from photic.formats.figure import figure
 from photic.instruments.pfsa.composition import Composition
 from photic.instruments.pfsa.microscopy import ALGAL_SHARE, Comparison
@@ -51,8 +52,7 @@ def _stack(axes: Axes, shares: list[np.ndarray], colours: Sequence[Colour], titl
 
 def draw_comparisons(path: Path, comparisons: Sequence[Comparison], simulated: bool) -> None:
     shown = comparisons[:_MOST_PANELS]
-    across = 3 if len(shown) in (5, 6, 9) else min(len(shown), 4)
-    down = -(-len(shown) // across)
+    down, across = panel_grid(len(shown), 3 if len(shown) in (5, 6, 9) else 4)
     with figure(path, (max(3.4 * across, 5), 0.4 + 3.3 * down)) as drawing:
         for number, comparison in enumerate(shown, 1):
             _scatter(drawing.add_subplot(down, across, number), comparison)

@@ -10,6 +10,7 @@ from photic.dsp.pulse_names import MEAN_NAMES
 from photic.errors import PhoticError, UsageError
 from photic.formats.atomic import check_output
 from photic.formats.output import write_tables
+from photic.formats.simulated import SIMULATED
 from photic.formats.table import Column, Schema, Table
 from photic.formats.table_layout import name_key
 from photic.instruments.pfsa import cultures as culturing
@@ -28,7 +29,7 @@ _SCORES = Schema(
         Column("class", "str"),
         Column("tested", "i8"),
         *(Column(name) for name in ("recall", "precision", "f1", "unknown")),
-        Column("simulated", "u1"),
+        SIMULATED,
     ),
 )
 

@@ -10,6 +10,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from photic.formats.confusion_plot import draw_confusion
+from photic.formats.drawing import panel_grid
 from photic.formats.figure import figure
 from photic.models.particles.classifier import Classifier
 from photic.models.particles.scaling import fit_scaling
@@ -64,8 +65,8 @@ def draw_features(path: Path, model: Classifier, examples: Examples) -> None:
     by_class = [examples.features[examples.labels == name] for name in model.classes]
     by_class = [rows[:: 1 + len(rows) * len(by_class) // _MOST_ROWS] for rows in by_class]
     shown = np.argsort(-_separation(by_class), kind="stable")[:_MOST_FEATURES]
-    across, colours = min(len(shown), 4), class_colours(len(by_class))
-    down = -(-len(shown) // across)
+    colours = class_colours(len(by_class))
+    down, across = panel_grid(len(shown), 4)
     with figure(path, (12, 1.2 + 1.9 * down + len(by_class) / 25)) as drawing:
         grid = drawing.add_gridspec(down, across, wspace=0.12)
         for number, column in enumerate(shown):
