@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import skip_unless
+from tests.support import REAL_DATA, skip_unless
 
 settings.register_profile(
     "photic", derandomize=True, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
@@ -16,9 +16,8 @@ settings.load_profile("photic")
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of other people's measurements, which is read in place and never copied."""
-    folder = Path(os.environ.get("PHOTIC_REAL_DATA", Path(__file__).parents[2] / "shared" / "data"))
-    skip_unless(folder.is_dir(), "the real measurements are absent; set PHOTIC_REAL_DATA to their folder")
-    return folder
+    skip_unless(REAL_DATA.is_dir(), "the real measurements are absent; set PHOTIC_REAL_DATA to their folder")
+    return REAL_DATA
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -2,9 +2,12 @@
 
 import os
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
+
+REAL_DATA = Path(os.environ.get("PHOTIC_REAL_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
 def skip_unless(is_available, reason):

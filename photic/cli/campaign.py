@@ -21,6 +21,9 @@ def run_campaign(
 
     with progress_bar("Processing") as progress:
         campaign = for_each(job, inputs, output, scheduler=scheduler, progress=progress, **options)
+    for source, notes in campaign.notes.items():
+        for line in notes:
+            note(f"{source.name}: {line}")
     for source, error in campaign.failed.items():
         note(f"{source.name} failed: {error}")
     note(f"{len(campaign.done)} done, and {len(campaign.skipped)} skipped as done before.")

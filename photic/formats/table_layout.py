@@ -135,8 +135,8 @@ def _find_first_full_row(rows: list[list[str]], filled: list[int]) -> int:
         if (is_set_off or is_wider) and is_all_names and has_numbers_after:
             return below
     top = (full or filled)[0]
-    above = rows[top - 1] if top - 1 in filled else []
-    if len(above) > 1 and not any(map(looks_numeric, above)) and _looks_like_data(rows[top]):
+    line_above = rows[top - 1] if top - 1 in filled else []
+    if len(line_above) > 1 and not any(map(looks_numeric, line_above)) and _looks_like_data(rows[top]):
         return top - 1  # Its rows are too long, which the reader then reports.
     return top
 

@@ -100,6 +100,8 @@ class Campaign:
     skipped: list[Path] = field(default_factory=list)
     """Done by an earlier run, from the same files and options."""
     failed: dict[Path, str] = field(default_factory=dict)
+    notes: dict[Path, list[str]] = field(default_factory=dict)
+    """What the job had to say about each input that it did."""
 
 
 def for_each(
@@ -118,7 +120,7 @@ def for_each(
     address, or `local`; without one, this machine's cores are used.
     """
     sources = list(dict.fromkeys(Path(source).absolute() for source in inputs))
-    targets = [Path(str(output).replace(NAME_FIELD, source.stem)).absolute() for source in sources]
+    targets = [Path(str(output).replace(NAME_FIELD, _name_of(source))).absolute() for source in sources]
     if len(set(targets)) < len(targets):
         remedy = (
             "Give the inputs distinct names." if NAME_FIELD in str(output) else f"Put {NAME_FIELD} in it."
@@ -132,7 +134,7 @@ def for_each(
     campaign, calls = Campaign(), {}
     for source, target in zip(sources, targets, strict=True):
         stamp = fingerprint(
-            f"{job.__module__}.{job.__qualname__}", getattr(job, "__self__", None), source, options
+            f"{job.__module__}.{job.__qualname__}", getattr(job, "__self__", None), _files_of(source), options
         )
         receipt = target.with_name(f".{target.name}.done")
         if target.exists() and receipt.is_file() and receipt.read_text() == fingerprint(stamp, target):
@@ -142,12 +144,26 @@ def for_each(
             calls[source] = partial(
                 _run_job, partial(job, source, **options, output=target), target, receipt, stamp
             )
-    for source, error in zip(calls, run_all(list(calls.values()), scheduler, progress), strict=True):
+    for source, (error, notes) in zip(calls, run_all(list(calls.values()), scheduler, progress), strict=True):
         if error:
             campaign.failed[source] = error
         else:
             campaign.done.append(source)
+            campaign.notes[source] = notes
     return campaign
+
+
+def _name_of(source: Path) -> str:
+    return source.name if source.is_dir() else source.stem
+
+
+def _files_of(source: Path) -> list[Path]:
+    """An ENVI image is a header, its data and its references, side by side."""
+    if source.suffix.lower() not in (".hdr", ".raw"):
+        return [source]
+    return sorted(
+        path for path in source.parent.glob("*.[hHrR][dDaA][rRwW]") if path.stem.endswith(source.stem)
+    )
 
 
 def _absolute(option: Any) -> Any:
@@ -160,10 +176,11 @@ def _absolute(option: Any) -> Any:
     return Path(option).absolute() if isinstance(option, Path) or is_file else option
 
 
-def _run_job(call: Callable[[], Any], target: Path, receipt: Path, stamp: str) -> str:
+def _run_job(call: Callable[[], Any], target: Path, receipt: Path, stamp: str) -> tuple[str, list[str]]:
+    """Its error, if any, and its notes."""
     try:
-        call()
+        notes = list(getattr(call(), "notes", ()))
         write_atomically(receipt, fingerprint(stamp, target).encode())
     except (PhoticError, OSError) as error:
-        return describe(error)
-    return ""
+        return describe(error), []
+    return "", notes

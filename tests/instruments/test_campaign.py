@@ -1,6 +1,7 @@
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from counter_kind import add_up
@@ -53,6 +54,24 @@ def test_one_failure_stops_no_other_and_a_rerun_does_only_what_changed(tmp_path,
         library.for_each(add_up, inputs, tmp_path / "all.sum")
     with pytest.raises(UsageError, match="never overwritten"):
         library.for_each(add_up, inputs, tmp_path / "{name}.txt")
+
+
+def test_an_image_is_done_again_when_its_data_changes_and_a_folder_keeps_its_dots(tmp_path):
+    for name in ("x.hdr", "WHITEREF_x.raw"):
+        (tmp_path / name).write_text("1")
+    library.for_each(add_up, [tmp_path / "x.hdr"], tmp_path / "{name}.sum")
+    (tmp_path / "WHITEREF_x.raw").write_text("22")
+    assert library.for_each(add_up, [tmp_path / "x.hdr"], tmp_path / "{name}.sum").done == [
+        tmp_path / "x.hdr"
+    ]
+
+    (tmp_path / "core_1.5m").mkdir()
+    campaign = library.for_each(describe, [tmp_path / "core_1.5m"], tmp_path / "out/{name}")
+    assert campaign.notes == {tmp_path / "core_1.5m": ["core_1.5m"]}
+
+
+def describe(source, output):
+    return SimpleNamespace(notes=[output.name])
 
 
 def test_a_killed_dask_worker_costs_only_time(tmp_path, inputs, cluster):

@@ -34,6 +34,11 @@ class WatchState(msgspec.Struct):
     is_growing: bool = False
 
 
+def _is_bounded(table: Table) -> np.ndarray:
+    has_flag = "flags" in table.schema and LOWER_BOUND in table.schema["flags"].flags
+    return table.flagged(LOWER_BOUND) if has_flag else np.zeros(len(table), bool)
+
+
 class Watch:
     def __init__(self, rule: Rule, state: WatchState | None = None, simulated: bool = False) -> None:
         self.rule = rule
@@ -69,6 +74,8 @@ class Watch:
         """Take one message. One without a usable value changes nothing, and so counts towards "no data"."""
         step_s, state = self._end_interval(), self.state
         if (reading := self._read(table)) is None:
+            if _is_bounded(table).any():  # Too dense to measure at all: the levels stay as they were.
+                state.bounded_s, state.quiet_s = (state.bounded_s or 0.0) + step_s, 0.0
             return
         value, is_lower_bound = reading
         if state.value is None or self.has_no_data:
@@ -100,10 +107,9 @@ class Watch:
         is_usable = np.isfinite(values)
         if not is_usable.any():
             return None
-        has_flag = "flags" in table.schema and LOWER_BOUND in table.schema["flags"].flags
         values = values[is_usable] * (self.rule.cells_per_particle or 1.0)
         value = values.mean() if self.rule.statistic == "mean" else self._sign * (self._sign * values).max()
-        return float(value), has_flag and bool(table.flagged(LOWER_BOUND)[is_usable].any())
+        return float(value), bool(_is_bounded(table)[is_usable].any())
 
     def _judge(self, name: str, threshold: float, value: float, step_s: float) -> None:
         state = self.state
@@ -160,6 +166,8 @@ class Watch:
     def _describe(self) -> str:
         rule, state = self.rule, self.state
         quantity = rule.column if rule.element is None else f"{rule.column} of {rule.element}"
+        if state.value is None:
+            return f"In {rule.topic}, {quantity} is unknown in water too dense to measure"
         verb = ("was last" if self.has_no_data else "is") + " at least" * (state.bounded_s is not None)
         amount = f"{float(f'{state.value or 0:.3g}'):g} {'' if rule.units == '1' else rule.units}"
         return f"In {rule.topic}, {quantity} {verb} {amount.rstrip()}"

@@ -118,7 +118,7 @@ class Summaries:
             "rate_per_s": counting.rate_per_s if is_countable else math.nan,
             "particles_per_ml": per_ml,
         }
-        values |= self._classes(tally, per_ml if is_countable else math.nan, is_countable)
+        values |= self._classes(tally, counting, is_countable)
         flags |= Flag.lower_bound * (is_swamped or is_past_range)
         return Table.of_row(schema, **values, flags=flags, **own)
 
@@ -130,18 +130,21 @@ class Summaries:
             return True
         return self._beads is not None and self._beads.is_swamped(counting)
 
-    def _classes(self, tally: Tally, per_ml: float, is_countable: bool) -> dict[str, Any]:
+    def _classes(self, tally: Tally, counting: Counting, is_countable: bool) -> dict[str, Any]:
         if not self._model:
             return {}
         counts = tally.counts if len(tally.counts) else np.zeros(len(self._model.labels), np.int64)
         shares = self._model.shares(counts * is_countable, tally.busy_s / tally.live_s if is_countable else 0)
+        per_ml = np.full(len(counts), math.nan)
+        if self._beads and is_countable:
+            per_ml = self._beads.class_per_ml(counting, shares.share)
         return {
             "counts": counts,
             "share": shares.share,
             "share_low": shares.low,
             "share_high": shares.high,
             "unknown_share": _ratio(counts[-1], counts.sum() * is_countable),
-            "per_ml": np.zeros(len(counts)) if per_ml == 0 else per_ml * shares.share,
+            "per_ml": per_ml,
         }
 
 
