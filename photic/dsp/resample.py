@@ -1,4 +1,4 @@
-"""Linear operations on spectra, as matrices for `spectra @ matrix`. They compose by multiplication.
+"""Resampling, mostly as matrices for `spectra @ matrix`, which compose by multiplication.
 
 Source wavelengths must rise. Interpolation holds the end values beyond the source's range, so
 callers check coverage themselves.
@@ -17,6 +17,12 @@ def on_grid(target_nm: np.ndarray | float, source_nm: np.ndarray, curve: np.ndar
 def place_of(wanted: np.ndarray | float, rising: np.ndarray) -> np.ndarray:
     """The fractional index at which each wanted value lies."""
     return np.asarray(np.interp(wanted, rising, np.arange(len(rising))))
+
+
+def even_positions(count: int, most: int) -> np.ndarray:
+    """At most `most` of `count` positions, each in the middle of an equal share."""
+    taken = min(count, most)
+    return ((np.arange(taken) + 0.5) * count / max(taken, 1)).astype(int)
 
 
 def _bracket(source_nm: np.ndarray, target_nm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,6 @@
 """Field notes as a table: the species, site, patch and category of each spectrum."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from photic.errors import PhoticError
 from photic.formats.asd.selection import FileIndex
+from photic.formats.label_spelling import one_spelling
 from photic.formats.table_layout import name_key
 from photic.formats.text_table import TextTable, read_table
 
@@ -52,13 +52,6 @@ def label_columns(table: TextTable, without: Sequence[str]) -> Labels:
     left_out = set(without)
     columns = {usual.get(name, name): table.text(name) for name in table.names if name not in left_out}
     return {name: one_spelling(text) if name in LABEL_ALIASES else text for name, text in columns.items()}
-
-
-def one_spelling(labels: np.ndarray) -> np.ndarray:
-    """Labels that differ only in letter case, spacing or a final stop take the spelling that came first."""
-    first: dict[str, str] = {}
-    tidy = (" ".join(unicodedata.normalize("NFKC", label).split()) for label in labels)
-    return np.array([first.setdefault(label.casefold().rstrip("."), label) for label in tidy], str)
 
 
 _Join = tuple[list[str], Callable[[int], list[int]]]

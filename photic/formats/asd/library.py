@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from photic.errors import PhoticError
-from photic.formats.asd.labels import Labels, label_columns, one_spelling
+from photic.formats.asd.labels import Labels, label_columns
+from photic.formats.label_spelling import one_spelling
 from photic.formats.seabass import is_seabass, read_seabass
 from photic.formats.simulated import cells_say_simulated, is_simulated
 from photic.formats.table import Table

@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from photic.calibration.asd.bands import BandSet
-from photic.calibration.asd.panel import MAX_WHITE_AGE_S, Panel
 from photic.calibration.asd.quantities import embedded_panel, to_quantity
 from photic.calibration.asd.radiometry import CalibrationFolder, ratio
+from photic.calibration.asd.white import MAX_WHITE_AGE_S
+from photic.calibration.panel import Panel
 from photic.dsp.resample import apply_matrix
 from photic.dsp.splice import Splice, correct_splices
 from photic.errors import PhoticError, describe

@@ -10,8 +10,9 @@ from typing import Any, get_args
 import numpy as np
 
 from photic.calibration.asd.bands import parse_bands
-from photic.calibration.asd.panel import MAX_WHITE_AGE_S, load_panel
 from photic.calibration.asd.radiometry import CalibrationFolder
+from photic.calibration.asd.white import MAX_WHITE_AGE_S
+from photic.calibration.panel import load_panel
 from photic.dsp.splice import Splice
 from photic.errors import PhoticError, UsageError, describe
 from photic.formats.asd.files import find_files, is_copy, read_spectra, short_names

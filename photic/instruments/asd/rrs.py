@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from photic.calibration.asd.panel import MAX_WHITE_AGE_S, Panel, load_panel
 from photic.calibration.asd.quantities import stored_quantity
 from photic.calibration.asd.radiometry import counts_scale, measured_quantity
 from photic.calibration.asd.water import (
@@ -17,6 +16,8 @@ from photic.calibration.asd.water import (
     bloom_indices,
     remote_sensing_reflectance,
 )
+from photic.calibration.asd.white import MAX_WHITE_AGE_S
+from photic.calibration.panel import Panel, load_panel
 from photic.errors import PhoticError, UsageError, describe
 from photic.formats.asd.files import read_spectra, short_names
 from photic.formats.asd.library import read_library

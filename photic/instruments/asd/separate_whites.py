@@ -6,8 +6,8 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
-from photic.calibration.asd.panel import interpolate_white
 from photic.calibration.asd.quantities import stored_quantity
+from photic.calibration.asd.white import interpolate_white
 from photic.errors import PhoticError
 from photic.formats.asd.spectrum import Spectrum
 from photic.pipelines.asd.reading import saved_s

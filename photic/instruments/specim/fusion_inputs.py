@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from photic.calibration.line_scan import is_blank
+from photic.dsp.resample import even_positions
 from photic.errors import PhoticError
 from photic.formats.envi import Cube, create_cube, open_cube
 from photic.instruments.specim.blocks import map_blocks
 from photic.instruments.specim.registration import fill_holes, opencv
-from photic.models.grain_size.learners import spread
 from photic.pipelines.specim.scan import Bands, Scan
 
 COMPONENTS = 4
@@ -77,13 +77,15 @@ def write_shrunk(scan: Scan, lines: int, samples: int, along: float, path: Path,
 def write_components(read: Reader, cube: Cube, bands: Bands, path: Path, advance: Advance) -> Components:
     """`read` gives the reflectance of a cube of that shape."""
     used = np.flatnonzero(bands.is_kept & bands.is_filled)
-    spectra = np.concatenate([read(line, line + 1)[0, used].T for line in spread(cube.lines, _FITTED_LINES)])
+    spectra = np.concatenate(
+        [read(line, line + 1)[0, used].T for line in even_positions(cube.lines, _FITTED_LINES)]
+    )
     spectra = spectra[np.isfinite(spectra).all(axis=1)]
     if len(spectra) < 2 or not len(used):
         raise PhoticError(
             f"{path.stem.upper()} has too few whole spectra to register. Check it with `core process`."
         )
-    spectra = spectra[spread(len(spectra), _FITTED_PIXELS)]
+    spectra = spectra[even_positions(len(spectra), _FITTED_PIXELS)]
     centred = spectra - spectra.mean(axis=0)
     axes = np.linalg.eigh(centred.T @ centred).eigenvectors[:, ::-1][:, :COMPONENTS].T
     # A component's sign is arbitrary. Each is turned so that brighter pixels score higher.

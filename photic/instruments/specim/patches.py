@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from photic.dsp.resample import even_positions
 from photic.errors import PhoticError
 from photic.instruments.specim.blocks import map_blocks
-from photic.models.grain_size.learners import spread
 from photic.models.grain_size.samples import representative
 from photic.pipelines.specim.lines import LineProcessor
 from photic.pipelines.specim.scan import Scan
@@ -55,7 +55,7 @@ def _patch_spectra(
         return []
     rows, columns = len(lines) // height, (right - left) // width
     first_line, spectra = lines.start + len(lines) % height // 2, []
-    chosen = spread(rows * columns, most_patches)
+    chosen = even_positions(rows * columns, most_patches)
     for row in np.unique(chosen // columns):
         start = first_line + int(row) * height
         frames = scan.read(start, start + height)

@@ -1,12 +1,12 @@
 """Users' tables for training: spectra with measured values, or depth intervals with measured sizes."""
 
-import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from photic.errors import PhoticError
+from photic.formats.label_spelling import one_spelling
 from photic.formats.simulated import SIMULATED, cells_say_simulated
 from photic.formats.table_layout import name_key
 from photic.formats.text_table import TextTable
@@ -64,16 +64,10 @@ def _names(table: TextTable, *aliases: str) -> np.ndarray | None:
     return None if column is None else table.text(column)
 
 
-def core_key(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-
-
 def _cores(table: TextTable) -> np.ndarray | None:
     """Each under its first spelling: a core split by letter case would be held out against itself."""
-    if (names := _names(table, "core", "lake")) is None:
-        return None
-    first: dict[str, str] = {}
-    return np.array([first.setdefault(core_key(name), name) for name in names.tolist()], str)
+    names = _names(table, "core", "lake")
+    return None if names is None else one_spelling(names)
 
 
 def spectra_samples(table: TextTable, target: str) -> Samples:

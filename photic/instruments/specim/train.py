@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field
 from photic.dsp.core_indices import INDEX_NAME
 from photic.errors import PhoticError, UsageError
 from photic.formats.atomic import check_output
+from photic.formats.label_spelling import label_key
 from photic.formats.output import write_tables
 from photic.formats.table import Table, concatenate
 from photic.formats.table_layout import name_key
@@ -21,7 +22,6 @@ from photic.instruments.specim.scan_store import safe_name
 from photic.instruments.specim.tables import (
     TOP_NAMES,
     Intervals,
-    core_key,
     read_intervals,
     spectra_samples,
     with_units,
@@ -137,16 +137,16 @@ def _read_samples(
             raise PhoticError(f"{error}{hint}") from error
     intervals = read_intervals(text, target, sampling.depth_unit, sampling.size_classes)
     cores = np.unique(intervals.cores[np.isfinite(intervals.values)]).tolist()
-    paths = {core_key(name): path for name, path in {**intervals.scans, **scans}.items()}
+    paths = {label_key(name): path for name, path in {**intervals.scans, **scans}.items()}
     if len(cores) == 1 and "" in scans:
-        paths[core_key(cores[0])] = scans[""]
+        paths[label_key(cores[0])] = scans[""]
     if not cores:
         raise PhoticError(f"{text.source} has no row with a value of '{target}'.")
-    if missing := [core for core in cores if core_key(core) not in paths]:
+    if missing := [core for core in cores if label_key(core) not in paths]:
         raise UsageError(f"No scan is named for the core '{missing[0]}'. Give --scan CORE=PATH.")
     parts, notes = [], list(intervals.notes)
     for core in cores:
-        scan = open_scan(paths[core_key(core)], scan_options)
+        scan = open_scan(paths[label_key(core)], scan_options)
         inputs += scan.files
         parts.append(_core_samples(scan, core, intervals, sampling, notes))
     return _on_common_bands(parts), notes

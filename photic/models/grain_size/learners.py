@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from photic.dsp.resample import even_positions
 from photic.models.arrays import ArrayFields
 from photic.models.forest import Forest, grow_forest
 from photic.models.kernel import KernelModel, fit_kernel_ridge, mean_and_scale
@@ -59,7 +60,7 @@ def fit_regressor(
     """`groups` tells which rows are patches of one sample."""
     if method == "rf":
         return Forest.from_sklearn(grow_forest(features, target, trees, seed))
-    rows = spread(len(target), _MAX_ROWS.get(method, len(target)))
+    rows = even_positions(len(target), _MAX_ROWS.get(method, len(target)))
     features, target, groups = features[rows].astype(float), target[rows], groups[rows]
     if method == "svr":
         return _fit_svr(features, target)
@@ -69,12 +70,6 @@ def fit_regressor(
         path = fit_pls(features, target, COMPONENTS)
         return Linear(path.coefficients[:, -1].copy(), np.asarray(path.intercepts[-1]))
     return _fit_components(features, target, COMPONENTS if method == "pcr" else None)
-
-
-def spread(count: int, most: int) -> np.ndarray:
-    """At most `most` of `count` positions, each in the middle of an equal share."""
-    taken = min(count, most)
-    return ((np.arange(taken) + 0.5) * count / max(taken, 1)).astype(int)
 
 
 def _fit_svr(features: np.ndarray, target: np.ndarray) -> ScaledKernel:

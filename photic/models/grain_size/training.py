@@ -17,10 +17,11 @@ from photic.dsp.reflectance import (
     smooth_spectra,
     smoothing_plan,
 )
+from photic.dsp.resample import even_positions
 from photic.dsp.transforms import Transform, transform
 from photic.errors import PhoticError
 from photic.formats.table import Column, Schema, Table
-from photic.models.grain_size.learners import Method, band_importance, fit_regressor, important_bands, spread
+from photic.models.grain_size.learners import Method, band_importance, fit_regressor, important_bands
 from photic.models.grain_size.model import CoreModel, Member, predict_members
 from photic.models.grain_size.samples import BLOCKS, Samples, Split, held_out_rows
 from photic.models.kernel import mean_and_scale
@@ -121,7 +122,7 @@ def fit_model(
     held_out = _gather(predicted[winner], folds)
 
     members, importance = _fit_members(chosen, features, samples, options)
-    example = smoothed[spread(len(smoothed), 4)]
+    example = smoothed[even_positions(len(smoothed), 4)]
     manifest = {
         "target": target_name,
         "simulated": samples.simulated,

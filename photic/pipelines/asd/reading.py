@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from photic.calibration.asd.panel import MAX_WHITE_AGE_S
 from photic.calibration.asd.radiometry import counts_scale
+from photic.calibration.asd.white import MAX_WHITE_AGE_S
 from photic.drivers.fieldspec import Identity
 from photic.drivers.fieldspec_protocol import Scan
 from photic.formats.asd.spectrum import Ranging, Spectrum

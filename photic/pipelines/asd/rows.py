@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from photic.calibration.asd.panel import interpolate_white, load_panel
 from photic.calibration.asd.radiometry import Radiometry, ratio
 from photic.calibration.asd.water import RRS_LAST_NM, Rrs, remote_sensing_reflectance
+from photic.calibration.asd.white import interpolate_white
+from photic.calibration.panel import load_panel
 from photic.dsp.splice import correct_splices
 from photic.errors import PhoticError
 from photic.formats.table import Schema, Table

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from photic.calibration.asd.panel import MAX_WHITE_AGE_S
 from photic.calibration.asd.water import WaterSettings
+from photic.calibration.asd.white import MAX_WHITE_AGE_S
 from photic.dsp.splice import Splice
 from photic.errors import UsageError
 from photic.pipelines.base import PipelineSettings

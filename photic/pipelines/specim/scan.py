@@ -7,8 +7,8 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from pydantic import AfterValidator, Field
 
-from photic.calibration.asd.panel import load_panel
 from photic.calibration.line_scan import ScanCalibration, as_reflectance, calibrate, is_blank
+from photic.calibration.panel import load_panel
 from photic.dsp.core_indices import INDEX_NAME, STANDARD_INDICES
 from photic.dsp.reflectance import (
     BandPlan,
@@ -18,11 +18,11 @@ from photic.dsp.reflectance import (
     quiet_bands,
     reflectance,
 )
+from photic.dsp.resample import even_positions
 from photic.errors import PhoticError
 from photic.formats.calibration_pack import read_bad_pixels
 from photic.formats.envi import Cube, open_cube
 from photic.formats.lumo import Capture, open_capture
-from photic.models.grain_size.learners import spread
 from photic.pipelines.specim.layout import CoreLayout
 from photic.settings import AssetFile, LocalPath
 
@@ -154,7 +154,7 @@ class Scan:
     def sampled_lines(self, lines: range) -> list[int]:
         """A bounded, even spread of lines."""
         most = int(np.clip(_SURVEY_VALUES // (self.cube.bands * self.cube.samples), *_SURVEY_LINES))
-        return [lines[position] for position in spread(len(lines), most)]
+        return [lines[position] for position in even_positions(len(lines), most)]
 
     def survey(self, lines: range | None = None) -> Bands:
         """Choose the bands from a spread of these lines; by default, of the whole core."""

@@ -6,7 +6,7 @@ import pytest
 import xarray
 
 from photic.asd import process, read_spectrum
-from photic.calibration.asd.panel import load_panel
+from photic.calibration.panel import load_panel
 from photic.errors import PhoticError, UsageError
 from tests.formats.asd.test_binary import at_550
 from tests.formats.asd.writer import FULL_RANGE_NM, NOON, flat, save

@@ -1,4 +1,4 @@
-"""A reference panel's certified reflectance, and the white reference between two readings of it."""
+"""A reference panel's certified reflectance."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,9 +9,6 @@ from photic.dsp.resample import on_grid
 from photic.errors import PhoticError, UsageError
 from photic.formats.asd.binary import has_signature
 from photic.formats.asd.files import read_spectrum
-
-MAX_WHITE_AGE_S = 600.0
-"""ASD's manuals ask for a new white reference this often outdoors."""
 
 _MAX_FRACTION = 1.5
 
@@ -74,9 +71,3 @@ def _from_table(path: Path) -> tuple[np.ndarray, np.ndarray]:
     rows = rows[np.isfinite(rows).all(axis=1)]
     rows = rows[np.argsort(rows[:, 0])]
     return rows[:, 0], rows[:, 1]
-
-
-def interpolate_white(before: np.ndarray, after: np.ndarray, since_s: float, until_s: float) -> np.ndarray:
-    """The panel's signal `since_s` after one reading and `until_s` before the next."""
-    span_s = since_s + until_s
-    return before + (after - before) * (since_s / span_s if span_s > 0 else 0.5)
