@@ -92,7 +92,8 @@ def unpack_state(packed: bytes) -> dict[str, Any]:
 def encode_segment(segment: Segment) -> memoryview:
     """The HDF5 file, built in memory, so that a full disk is an ordinary `OSError` for the caller."""
     image = io.BytesIO()
-    with h5py.File(image, "w") as file:
+    # The 1.10 layout spends a third as much on each small dataset as the default does.
+    with h5py.File(image, "w", libver=("v110", "v110")) as file:
         file.attrs.update(
             photic_format=_FORMAT,
             photic_version=RESULTS_VERSION,
