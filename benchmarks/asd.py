@@ -3,7 +3,6 @@
 The peers are SpecDAL 0.2.1 (pip install specdal), pandas and scikit-learn.
 """
 
-import os
 import shutil
 import subprocess
 import sys
@@ -18,7 +17,10 @@ from photic import asd
 from photic.calibration.asd.bands import wetland_bands
 from photic.formats.asd.library import read_library
 
-DATA = Path(os.environ.get("PHOTIC_REAL_DATA", Path(__file__).parents[2] / "shared" / "data")) / "asd"
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.support import REAL_DATA
+
+DATA = REAL_DATA / "asd"
 FILES = 10_000
 SPECDAL_TO_HDF5 = """
 import pathlib, sys, h5py, specdal

@@ -3,7 +3,6 @@
 Set PHOTIC_REAL_DATA to the folder of measurements. It takes about two minutes.
 """
 
-import os
 import sys
 import tempfile
 from pathlib import Path
@@ -16,8 +15,7 @@ from photic.models.regression_scores import r_squared, rmse
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.core_support import real_soils
 from tests.core_warps import core_halves, fenix_halves, median_error_px
-
-REAL_DATA = Path(os.environ.get("PHOTIC_REAL_DATA", Path(__file__).parents[2] / "shared" / "data"))
+from tests.support import REAL_DATA
 
 
 def fusion():

@@ -5,7 +5,6 @@ python benchmarks/pfsa_accuracy.py [real] [shares] [unknown] [concentration]
 `real` needs the microplastics tables, in the folder that PHOTIC_REAL_DATA names.
 """
 
-import os
 import sys
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from photic.calibration.beads import fit_beads
 from photic.simulators.pfsa.kinds import CATEGORIES, DIATOM, KINDS
 from tests.models.particles.microplastics import MEANS, Microplastics
 from tests.models.particles.simulated import count_labels, cultures, fit, measure
+from tests.support import REAL_DATA
 
 PHYLUM = {kind.name: kind.category for kind in KINDS}
 FIELD_SPECIES = ["Scenedesmus", "Lagerheimia", "Selenastrum", "Cyclotella", "Microcystis"]
@@ -27,8 +27,7 @@ def row(*cells):
 
 
 def real():
-    folder = Path(os.environ.get("PHOTIC_REAL_DATA", Path(__file__).parents[2] / "shared" / "data"))
-    data = Microplastics(folder)
+    data = Microplastics(REAL_DATA)
     papers = [name for name in data.names if not name.startswith(("pk", "fwhm", "proms"))]
     row("Features", "Network", "Balanced accuracy (range)", "Unknown", "Calibration error")
     for names, method in [

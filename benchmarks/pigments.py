@@ -1,6 +1,5 @@
 """Speed of the pigment kernels and file jobs against their usual peers. Needs the real data."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -21,8 +20,9 @@ from photic.models.pigments.pigment_paper import MOST_COMPONENTS, component_scor
 from photic.models.pigments.spectra import VISIBLE_NM, Spectra
 from photic.models.pigments.split import ANCHORS_NM, split
 from tests.pigments_support import stacked_constraints_reference
+from tests.support import REAL_DATA
 
-DATA = Path(os.environ.get("PHOTIC_REAL_DATA", Path(__file__).parents[2] / "shared" / "data")) / "pigments"
+DATA = REAL_DATA / "pigments"
 
 
 def gaussians(aph):

@@ -1,6 +1,6 @@
 """The accuracy tables of docs/pigments-reference.md. Needs the real data."""
 
-import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,10 @@ from photic.instruments.pigments.summary import summarise
 from photic.models.pigments.model import METHODS
 from photic.models.pigments.split import split
 
-DATA = Path(os.environ.get("PHOTIC_REAL_DATA", Path(__file__).parents[2] / "shared" / "data")) / "pigments"
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.support import REAL_DATA
+
+DATA = REAL_DATA / "pigments"
 
 
 def show(heading, comparison):
