@@ -8,7 +8,7 @@ import typer
 
 from photic.cli.campaign import is_campaign, run_campaign
 from photic.cli.console import Output, Scheduler, note, print_table, progress_bar
-from photic.cli.options import comma_list
+from photic.cli.options import comma_list, output_option
 
 if TYPE_CHECKING:
     from photic.instruments.pfsa.reporting import Report
@@ -33,9 +33,7 @@ def train(
             metavar="[LABEL=]FILE...", help=f"FILE is {_FILE}. Without LABEL, it has its own labels."
         ),
     ],
-    output: Annotated[
-        Path, typer.Option("-o", "--output", help="The model file to write, such as algae.h5.")
-    ],
+    output: Annotated[Path, output_option("The model file to write, such as algae.h5.")],
     blank: Annotated[
         list[str] | None, typer.Option(help="A medium blank, besides those in the data folders.")
     ] = None,
@@ -113,7 +111,7 @@ def classify(
 def report(
     sources: Annotated[list[str], typer.Argument(metavar="FILE...", help=f"FILE is {_FILE}.")],
     model: Model,
-    output: Annotated[Path, typer.Option("-o", "--output", help="The folder to write the report in.")],
+    output: Annotated[Path, output_option("The folder to write the report in.")],
     reference: Annotated[
         Path | None, typer.Option(help="A table of microscopy counts or chlorophyll.")
     ] = None,
@@ -149,7 +147,7 @@ def report(
 
 def beads(
     data: Annotated[str, typer.Argument(help="A station's data folder, or one bead run as FOLDER#NAME.")],
-    output: Annotated[Path, typer.Option("-o", "--output", help="The calibration file to write.")],
+    output: Annotated[Path, output_option("The calibration file to write.")],
     per_ml: Annotated[
         float | None, typer.Option(help="Replaces the concentration stated at the time.")
     ] = None,
