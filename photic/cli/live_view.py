@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _BARS = " ▁▂▃▄▅▆▇█"
 _STATE_COLOURS = {"running": "green", "resting": "blue", "starting": "yellow", "connecting": "yellow"}
 _LINE_COLUMNS = 8
+_SPARKLINE_ROWS = 20
 
 
 def _console() -> Console:
@@ -95,7 +96,7 @@ def _summary(table: Table, view: View) -> str:
         return "  ".join(f"{name} {share:.0%}" for name, share in pairs if share >= 0) or "none"
     if view.kind == "curves":
         return _sparkline(table[first][-1].ravel())
-    if view.kind == "profile" and len(table) > 1:
+    if view.kind == "profile" and len(table) >= _SPARKLINE_ROWS:
         return f"{_sparkline(table[first], 30)} {first}"
     return "  ".join(f"{name} {_cell(table, name)}" for name in view.columns[:4])
 
@@ -130,8 +131,9 @@ def live_view() -> Iterator[Callable[[Station], None]]:
             views = Grid.grid(padding=(0, 2))
             views.add_column(style="dim", no_wrap=True)
             views.add_column(no_wrap=True)
-            for topic, frames in sorted(newest.items()):
-                table = decode_message(frames).table
+            order = {name: place for place, name in enumerate(station.config.instruments)}
+            for topic in sorted(newest, key=lambda topic: (order.get(topic.partition(".")[0], 0), topic)):
+                table = decode_message(newest[topic]).table
                 for view in [view for view in table.schema.views if view.kind != "image"][:2]:
                     views.add_row(
                         f"{topic.partition('.')[0]}: {view.title}", printable(_summary(table, view))

@@ -16,6 +16,7 @@ import numpy as np
 from photic.errors import NewerFormatError, PhoticError, UsageError
 from photic.formats.message import Message, Position
 from photic.formats.segment import Checkpoint, Segment, SegmentFile, StoredRows
+from photic.formats.simulated import SIMULATED
 from photic.formats.store import Store, utc_stamp
 from photic.formats.table import Column, Schema, Table, concatenate
 from photic.instruments.processor import Processor, Segmenter
@@ -29,7 +30,7 @@ Item = TypeVar("Item")
 
 _PROVENANCE = (
     Column("run", "u4", description="the instrument's count of starts"),
-    Column("simulated", "u1", description="1 if the data came from a simulator"),
+    SIMULATED,
 )
 
 

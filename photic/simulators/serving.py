@@ -148,6 +148,24 @@ class TcpServer(Server):
             self._converse(connection)
 
 
+class UdpServer(Server):
+    """Sends datagrams to a free loopback port, as a ship's network does, whether or not anyone listens."""
+
+    def __init__(self, device: Device) -> None:
+        super().__init__(device)
+        with socket.socket(type=socket.SOCK_DGRAM) as finder:
+            finder.bind(("127.0.0.1", 0))
+            self._target = finder.getsockname()
+            self._sender = socket.socket(type=socket.SOCK_DGRAM)
+            self._sender.connect(self._target)  # While the port is taken, so that the sender gets another.
+        self.address = f"udp://127.0.0.1:{self._target[1]}"
+
+    def _serve(self) -> None:
+        with self._sender:
+            while not self.closed.wait(_POLL_S):
+                self._converse(self._sender)
+
+
 class PtyServer(Server):
     """On a pseudo-terminal behind `link`, which vanishes while unplugged, as `/dev/serial/by-id` names do."""
 

@@ -30,7 +30,7 @@ _METER = (
     Column("t_internal", "f8", "degree_C", "inside the meter"),
     Column("t_external", "f8", "degree_C", "at the meter's outer thermistor"),
 )
-_POSITION = (Column("latitude", "f8", "degree_north"), Column("longitude", "f8", "degree_east"))
+_POSITION = (Column("latitude", "f8", "degrees_north"), Column("longitude", "f8", "degrees_east"))
 _DEPTH = Column("depth", "f4", "m")
 _WATER = (
     Column("temperature", "f4", "degree_C", "of the water in the tubes, as corrected for"),

@@ -11,7 +11,7 @@ from photic.simulators.acs import ship
 from photic.simulators.acs.meter import LiveMeter, Meter, stopwatch
 from photic.simulators.acs.ocean import Casting, Underway
 from photic.simulators.demo import Bench, Breakable
-from photic.simulators.serving import Server, TcpServer, serial_server
+from photic.simulators.serving import Server, TcpServer, UdpServer, serial_server
 
 # A hasty winch, so that a profile appears every 20 s.
 _DEMO_CASTS = Casting(((0, 0.3), (9, 20.5), (16, 0.3), (20, 0.3)), heave_m=0.2)
@@ -40,7 +40,7 @@ def bench(folder: Path) -> Iterator[Bench]:
     clock = stopwatch()
     others: dict[str, Server] = {
         "ctd": TcpServer(ship.talker(partial(ship.ctd_lines, _DEMO_CASTS), clock, 0.25)),
-        "gps": ship.UdpServer(ship.talker(ship.gps_lines, clock, 0.5)),
+        "gps": UdpServer(ship.talker(ship.gps_lines, clock, 0.5)),
     }
     settings = {
         "deployment": "profile",
@@ -60,7 +60,7 @@ def underway_bench(folder: Path) -> Iterator[tuple[Bench, LiveMeter, ship.Relay]
     meter = LiveMeter(Meter(scene), clock)
     others: dict[str, Server] = {
         "tsg": serial_server(ship.talker(partial(ship.tsg_lines, scene), clock, 0.5), folder / "tsg-port"),
-        "gps": ship.UdpServer(ship.talker(ship.gps_lines, clock, 0.5)),
+        "gps": UdpServer(ship.talker(ship.gps_lines, clock, 0.5)),
         "valve": TcpServer(relay),
     }
     with _serve(

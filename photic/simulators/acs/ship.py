@@ -1,6 +1,5 @@
 """A simulated CTD, thermosalinograph, GPS and valve relay."""
 
-import socket
 from collections.abc import Callable
 from functools import reduce
 from operator import xor
@@ -9,7 +8,7 @@ import gsw
 import numpy as np
 
 from photic.simulators.acs.ocean import Scene, position
-from photic.simulators.serving import Device, Server, Wire
+from photic.simulators.serving import Device, Wire
 
 CTD_FIELDS = ["temperature", "conductivity", "pressure"]
 TSG_FIELDS = ["temperature", "conductivity", "salinity"]
@@ -60,24 +59,6 @@ def talker(
             wire.wait(period_s)
 
     return talk
-
-
-class UdpServer(Server):
-    """Sends datagrams to a free loopback port, as a ship's network does, whether or not anyone listens."""
-
-    def __init__(self, device: Device) -> None:
-        super().__init__(device)
-        with socket.socket(type=socket.SOCK_DGRAM) as finder:
-            finder.bind(("127.0.0.1", 0))
-            self._target = finder.getsockname()
-            self._sender = socket.socket(type=socket.SOCK_DGRAM)
-            self._sender.connect(self._target)  # While the port is taken, so that the sender gets another.
-        self.address = f"udp://127.0.0.1:{self._target[1]}"
-
-    def _serve(self) -> None:
-        with self._sender:
-            while not self.closed.wait(0.05):
-                self._converse(self._sender)
 
 
 class Relay:

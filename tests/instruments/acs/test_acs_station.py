@@ -21,8 +21,7 @@ from photic.settings import validate
 from photic.simulators.acs.bench import bench, underway_bench
 from photic.simulators.acs.meter import Meter
 from photic.simulators.acs.ocean import Casting, pure_water
-from photic.simulators.acs.ship import UdpServer
-from photic.simulators.serving import TcpServer
+from photic.simulators.serving import TcpServer, UdpServer
 from tests.pipelines.acs.sea import run
 from tests.station import running_station, stored
 from tests.support import assert_tables_equal, wait_until
@@ -38,7 +37,10 @@ def test_the_demo_publishes_size_class_profiles(tmp_path):
         assert sizes["depth"][np.nanargmax(sizes["micro"])] == pytest.approx(13, abs=2)
         assert station.instrument("acs")["losses"].get("damaged_packet", 0) <= 1
     profiles = stored(station.data, "acs.profiles")
-    assert np.isfinite(profiles["latitude"]).all()
+    # The stop cuts the next cast short, perhaps after the last fix. Those bins must say so.
+    has_position = np.isfinite(profiles["latitude"])
+    assert has_position[profiles["cast"] == sizes["cast"][0]].all()
+    assert (has_position | profiles.flagged("no_position")).all()
     photic.export(station.data, "acs.profiles", tmp_path / "casts.sb")
     assert read_seabass(tmp_path / "casts.sb").spectra("agp")[1].max() == pytest.approx(profiles["a"].max())
     with tarfile.open(tmp_path / "casts_associated.tgz") as archive:
