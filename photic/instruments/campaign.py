@@ -1,7 +1,9 @@
 """Many jobs at once: on this machine's cores, or on a Dask cluster that shares its files."""
 
 import hashlib
+import logging
 import os
+import warnings
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, is_dataclass
@@ -32,13 +34,18 @@ def run_all(
     numbered = [partial(_numbered, number, call) for number, call in enumerate(calls)]
     with closing(_on_dask(numbered, scheduler) if scheduler and calls else _on_cores(numbered)) as finished:
         for number, result in finished:
+            if isinstance(result, PhoticError):
+                raise result
             results[number] = result
             progress(len(results), len(calls))
     return [results[number] for number in range(len(calls))]
 
 
-def _numbered(number: int, call: Callable[[], Result]) -> tuple[int, Result]:
-    return number, call()
+def _numbered(number: int, call: Callable[[], Result]) -> tuple[int, Result | PhoticError]:
+    try:
+        return number, call()
+    except PhoticError as error:  # Raised in a worker, it would be logged with a traceback.
+        return number, error
 
 
 def _on_cores(calls: Sequence[Callable[[], Result]]) -> Generator[Result, None, None]:
@@ -48,7 +55,9 @@ def _on_cores(calls: Sequence[Callable[[], Result]]) -> Generator[Result, None, 
     import joblib
 
     workers = joblib.Parallel(min(len(calls), joblib.cpu_count()), return_as="generator_unordered")
-    yield from workers(joblib.delayed(call)() for call in calls)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="joblib")  # That the rest are cancelled, after one fails.
+        yield from workers(joblib.delayed(call)() for call in calls)
 
 
 def _on_dask(calls: Sequence[Callable[[], Result]], scheduler: str) -> Generator[Result, None, None]:
@@ -56,7 +65,12 @@ def _on_dask(calls: Sequence[Callable[[], Result]], scheduler: str) -> Generator
     with ExitStack() as stack:
         cluster = scheduler
         if scheduler == LOCAL_CLUSTER:
-            options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+            options: dict[str, Any] = {
+                "host": "127.0.0.1",
+                "dashboard_address": None,
+                "threads_per_worker": 1,
+            }
+            options["silence_logs"] = logging.ERROR
             http = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
             cluster = stack.enter_context(distributed.LocalCluster(**options, scheduler_kwargs=http))
         try:

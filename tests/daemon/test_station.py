@@ -130,6 +130,17 @@ def test_a_stalled_subscriber_costs_nothing_and_then_gets_all_that_it_missed(tmp
     assert (np.diff(stored(station.data, "counter.readings")["number"]) == 1).all()
 
 
+def test_a_subscriber_that_connects_before_the_first_message_gets_it(tmp_path, meter, counter):
+    meter.fault = "unplugged"
+    with (
+        running_station(tmp_path, counter, state=None) as station,
+        station.subscribe("counter.readings") as messages,
+    ):
+        meter.fault = None
+        first = next(messages)
+    assert (first.position, first.missed, first["total"][0]) == ((1, 0), 0, 1)
+
+
 def test_a_subscriber_follows_a_station_onto_a_new_data_folder(tmp_path, counter):
     with running_station(tmp_path, counter) as station:
         messages = library.subscribe("counter.readings", station.config, after={"counter.readings": (9, 0)})
