@@ -57,7 +57,6 @@ def bench(folder: Path, water: Water = blooming_lake, driver: str = "scpi") -> I
     head.pumping = pump.relative_speed
     sampler = Sampler(head)
     files = provide_assets(folder, Setup(skew_samples=SKEW_SAMPLES), {"pump_rpm": USUAL_RPM})
-    simulate(LAKE, particles=500, per_ml=50_000)  # Loading its kernels must not delay the card's first block.
     with ExitStack() as servers:
         card, digitiser = _serve_card(servers, sampler, driver)
         line = servers.enter_context(TcpServer(pump))

@@ -80,6 +80,10 @@ class Head:
         self._pulses = np.empty((0, 12))  # Centre, sigma, and five heights on entering and on leaving.
         self._amplifiers: np.ndarray | None = None
 
+    def warm_up(self) -> None:
+        """Load the kernels and the optics on a twin, so that a card's first block is not late."""
+        Head(lambda _: np.full(len(KINDS), 5000.0)).read(20_000)
+
     def sample_at(self, rate_hz: float, skew_samples: tuple[float, ...]) -> None:
         self.setup = replace(self.setup, rate_hz=rate_hz, skew_samples=skew_samples)
 

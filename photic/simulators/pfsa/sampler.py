@@ -10,6 +10,8 @@ import numpy as np
 class Signal(Protocol):
     """What is wired to a card's inputs."""
 
+    def warm_up(self) -> None: ...
+
     def sample_at(self, rate_hz: float, skew_samples: tuple[float, ...]) -> None: ...
 
     def read(self, frames: int) -> np.ndarray:
@@ -24,6 +26,9 @@ class Replay:
     def __init__(self, counts: np.ndarray) -> None:
         self.position = 0
         self._counts = np.ascontiguousarray(counts, "<i2")
+
+    def warm_up(self) -> None:
+        """Nothing needs loading."""
 
     def sample_at(self, rate_hz: float, skew_samples: tuple[float, ...]) -> None:
         """The frames stay as they were recorded."""
@@ -42,6 +47,7 @@ class Replay:
 class Sampler:
     def __init__(self, signal: Signal, *, buffer_s: float = 4.0, is_paced: bool = True) -> None:
         """Unless it is paced, a block is always ready, which measures how fast a driver can read."""
+        signal.warm_up()
         self.signal = signal
         self.buffer_s = buffer_s
         self.is_running = False
