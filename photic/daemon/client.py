@@ -15,8 +15,8 @@ from photic.daemon.registry import find_station, running_stations
 from photic.daemon.replies import value_of
 from photic.daemon.sockets import connect
 from photic.errors import PhoticError
+from photic.formats.record import HEARTBEAT_TOPIC
 
-HEARTBEAT_TOPIC = b"station.heartbeat"
 _POLL_S = 0.1
 
 StationName = Path | str | None
@@ -84,11 +84,8 @@ class Client:
     def dashboard_url(self) -> str:
         """With this client's token, which lets its buttons work. Empty if the station serves none."""
         port, token = urlsplit(self.status()["dashboard"]).port, self._credentials.token
-        return (
-            f"http://{urlsplit(self._control).hostname}:{port}/{f'#token={token}' * bool(token)}"
-            if port
-            else ""
-        )
+        fragment = f"#token={token}" if token else ""
+        return f"http://{urlsplit(self._control).hostname}:{port}/{fragment}" if port else ""
 
     def commands(self, instrument: str) -> dict[str, Any]:
         """An instrument's commands, with their help and arguments."""

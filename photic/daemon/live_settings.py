@@ -31,7 +31,6 @@ class LiveSettings:
         self._changes_path = store.folder / "changes.json"
         self._lock = threading.Lock()
         self._configured = self._archived(config.build_settings())
-        self._current = self._configured
         try:
             self._current = {**self._configured, **self._remembered_changes()}
             settings = self._load(self._current)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from photic.daemon.config import Retention
 from photic.formats.segment import SegmentFile
-from photic.formats.store import Store
+from photic.formats.store import JournalFile, Store
 
 log = logging.getLogger(__name__)
 
@@ -18,15 +18,19 @@ def _count_expired(paths: Sequence[Path], keep_days: int | None) -> int:
     Only distinct dates with data count, from the newest file back. So a clock that leaps, or
     that starts in 1970 at every boot, adds one day.
     """
+    if keep_days is None:
+        return 0
     dates = set()
-    for count in range(len(paths), 0, -1) if keep_days else ():
+    for count in range(len(paths), 0, -1):
         dates.add(paths[count - 1].name.rpartition("_")[2][:8])
-        if keep_days and len(dates) > keep_days + 1:
+        if len(dates) > keep_days + 1:
             return count
     return 0
 
 
-def _expired_journal(store: Store, segments: Sequence[SegmentFile], keep_days: int | None) -> list[Path]:
+def _expired_journal(
+    files: Sequence[JournalFile], segments: Sequence[SegmentFile], keep_days: int | None
+) -> list[Path]:
     """A file stays until complete segments hold all its results."""
     covered: list[list[int]] = []
     for segment in segments:
@@ -34,7 +38,6 @@ def _expired_journal(store: Store, segments: Sequence[SegmentFile], keep_days: i
             covered[-1][1] = max(covered[-1][1], segment.last_seq + 1)
         elif segment.is_complete:
             covered.append([segment.first_seq, segment.last_seq + 1])
-    files = store.journal_files()
     return [
         file.path
         for file, following in itertools.pairwise(
@@ -47,11 +50,11 @@ def _expired_journal(store: Store, segments: Sequence[SegmentFile], keep_days: i
 def apply_retention(store: Store, rules: Retention) -> list[Path]:
     """Returns what was deleted."""
     segments = [segment for segment in store.segments() if segment.image is None]
-    doomed = _expired_journal(store, segments, rules.journal_days)
+    files = store.journal_files()
+    doomed = _expired_journal(files, segments, rules.journal_days)
     expired = _count_expired([segment.path for segment in segments], rules.results_days)
     if expired:
         # Results that no longer matter need no journal, even where it is their only copy.
-        files = store.journal_files()
         wanted_seq = segments[expired].first_seq
         doomed += [old.path for old, new in itertools.pairwise(files) if new.first_seq <= wanted_seq]
         gone = set(doomed)

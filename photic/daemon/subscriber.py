@@ -11,10 +11,11 @@ import msgspec
 import zmq
 
 from photic.daemon import requests
-from photic.daemon.client import HEARTBEAT_TOPIC, StationName, control_address, exchange, locate
+from photic.daemon.client import StationName, control_address, exchange, locate
 from photic.daemon.sockets import connect
 from photic.errors import PhoticError
 from photic.formats.message import Message, Position, decode_message
+from photic.formats.record import HEARTBEAT_TOPIC
 
 _HANDSHAKE_S = 3.0
 _SILENT_S = 5.0

@@ -8,11 +8,10 @@ import msgspec
 import numpy as np
 
 from photic.errors import NewerFormatError
-from photic.formats.record import encode_json
+from photic.formats.record import HEARTBEAT_TOPIC, encode_json
 from photic.formats.table import Table, decode_schema
 
 MESSAGE_VERSION = 1
-HEARTBEAT = "station.heartbeat"
 
 Position = tuple[int, int]
 """A message's run and sequence number. Within a topic, positions only rise."""
@@ -88,4 +87,4 @@ def decode_message(frames: Sequence[bytes]) -> Message:
 def encode_heartbeat(run: int, seq: int, time_ns: int, simulated: bool, **content: Any) -> list[bytes]:
     """A message without arrays, whose header holds the station's state."""
     header = {"v": MESSAGE_VERSION, "run": run, "seq": seq, "time": time_ns, "simulated": simulated}
-    return [HEARTBEAT.encode(), encode_json({**header, "arrays": [], **content})]
+    return [HEARTBEAT_TOPIC, encode_json({**header, "arrays": [], **content})]

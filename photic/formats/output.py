@@ -11,7 +11,7 @@ from photic.formats.table import Table
 Writer = Callable[[Iterable[Table], Path], None]
 
 # By name, so that a command imports only the library that it writes with.
-_WRITERS = {
+GENERAL_WRITERS = {
     ".csv": "photic.formats.csv_output:write_csv",
     ".h5": "photic.formats.hdf5:write_hdf5",
 }
@@ -32,10 +32,10 @@ def write_tables(
     """
     path, writers = Path(path), writers or {}
     suffix = path.suffix.lower()
-    if suffix not in writers and suffix not in _WRITERS:
-        known = ", ".join(sorted({*_WRITERS, *writers}))
+    if suffix not in writers and suffix not in GENERAL_WRITERS:
+        known = ", ".join(sorted({*GENERAL_WRITERS, *writers}))
         raise UsageError(f"Cannot write {path}: the extension picks the format, and must be one of {known}.")
-    write: Writer = writers.get(suffix) or pkgutil.resolve_name(_WRITERS[suffix])
+    write: Writer = writers.get(suffix) or pkgutil.resolve_name(GENERAL_WRITERS[suffix])
     rows = 0
 
     def counted() -> Iterable[Table]:

@@ -9,7 +9,8 @@ Payload = bytes | Mapping[str, Any]
 """Bytes go into the journal as they are; a mapping goes in as JSON."""
 
 STATION = "station"
-"""The source of the records that the daemon writes itself."""
+"""The source of the records that the daemon writes itself, and the first word of its own topics."""
+HEARTBEAT_TOPIC = f"{STATION}.heartbeat".encode()
 
 # The kinds that the daemon writes. Every other kind belongs to an instrument.
 SETTINGS = "settings"  # First in each run, and again at each change.

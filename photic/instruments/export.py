@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from photic.formats.output import Writer, write_tables
+from photic.formats.output import GENERAL_WRITERS, Writer, write_tables
 from photic.formats.store import Store
 from photic.formats.table import Table, conform, unify
 from photic.instruments.kinds import load_kind
@@ -49,7 +49,7 @@ def export(
                 return  # A running station changed its settings after the export began.
             yield conform(table, schema)
 
-    is_general = Path(output).suffix.lower() in (".csv", ".h5")
+    is_general = Path(output).suffix.lower() in GENERAL_WRITERS
     metadata_path = Path(metadata) if metadata else None
     writers = {} if is_general else _own_writers(store, metadata_path)
     inputs = [*(segment.path for segment in store.segments()), *store.assets()]
