@@ -79,22 +79,12 @@ class Worker:
 
     def _warm_up(self) -> bool:
         """Compiling can take long, so it must not hold up a stop."""
-        thread = threading.Thread(target=self._load_kernels, name="warm-up", daemon=True)
+        thread = threading.Thread(target=self._instrument.warm_up, name="warm-up", daemon=True)
         thread.start()
         while thread.is_alive() and not self._stop.is_set():
             self._channel.send(["status", encode_json({"state": "starting", "detail": "loading kernels"})])
             thread.join(_BEAT_S)
         return not self._stop.is_set()
-
-    def _load_kernels(self) -> None:
-        try:
-            self._instrument.warm_up()
-        except Exception as error:  # A power cut can leave numba's cache empty or torn.
-            from photic.dsp.jit import forget_compiled
-
-            log.warning("Compiling afresh after %s", describe(error))
-            forget_compiled()
-            self._instrument.warm_up()
 
     def _make_safe(self) -> None:
         try:
