@@ -1,5 +1,7 @@
 """The `photic` command."""
 
+import atexit
+import gc
 import sys
 
 from photic.cli import acs, asd, core, pfsa, pigments, remote, station, stored
@@ -30,6 +32,10 @@ app.add_typer(asd.app, name="asd")
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Libraries load a million objects that live to the end. Searching them for garbage, while they load
+    # and again at exit, would take a quarter of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="photic")
     except (PhoticError, OSError) as error:
