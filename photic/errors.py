@@ -2,6 +2,7 @@
 
 import importlib
 from types import ModuleType
+from typing import Any, get_args
 
 
 class PhoticError(Exception):
@@ -21,6 +22,13 @@ class NewerFormatError(PhoticError):
 
     def __init__(self, what: object) -> None:
         super().__init__(f"{what} was written by a newer Photic. Upgrade Photic to read it.")
+
+
+def check_choice(name: str, value: object, choices: Any) -> None:
+    """A Python caller's misspelt choice must not fall through to an `else`. `choices` may be a `Literal`."""
+    known = get_args(choices) or tuple(choices)
+    if value not in known:
+        raise UsageError(f"{name} must be one of {', '.join(known)}, not '{value}'.")
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

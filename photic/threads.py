@@ -1,6 +1,7 @@
 """Share work that releases the GIL among the cores."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,6 +14,13 @@ from photic.progress import Progress, no_progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+def core_count() -> int:
+    """This process's share of the cores. Campaigns' workers and SLURM jobs have fewer than the machine."""
+    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    share = os.environ.get("OMP_NUM_THREADS", "")  # joblib and Dask set it in their workers.
+    return min(allowed, int(share) or allowed) if share.isdecimal() else allowed
 
 
 def map_on_threads(
@@ -36,7 +44,7 @@ def map_on_cores(
     most_threads: int | None = None,
 ) -> Generator[Result, None, None]:
     """As `map_on_threads`, with a thread for each core."""
-    threads = min(os.cpu_count() or 1, most_threads or len(items) or 1)
+    threads = min(core_count(), most_threads or len(items) or 1)
     # BLAS's own threads would fight these for the cores.
     with threadpool_limits(1), closing(map_on_threads(work, items, threads)) as results:
         for done, result in enumerate(results, 1):

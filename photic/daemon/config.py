@@ -2,7 +2,6 @@
 
 import ipaddress
 import re
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,14 +17,13 @@ from photic.daemon.commands import parse_command
 from photic.daemon.schedule import Duty, Scheduled
 from photic.errors import PhoticError
 from photic.formats.record import STATION
-from photic.formats.text import read_text
+from photic.formats.text import read_toml
 from photic.instruments.base import Instrument
 from photic.instruments.kinds import load_kind
 from photic.instruments.processor import SEGMENT_S
 from photic.pipelines.base import PipelineSettings
 from photic.settings import LocalPath, Settings, validate
 
-MAX_CONFIG_BYTES = 1 << 20
 _INSTRUMENT_NAME = re.compile(r"[A-Za-z][\w-]{0,39}", re.ASCII)
 
 
@@ -101,17 +99,6 @@ class Config:
     instruments: Mapping[str, InstrumentConfig]
     built: Mapping[str, Instrument[Any]]
     rules: tuple[Rule, ...]
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(read_text(path, MAX_CONFIG_BYTES))
-    except RecursionError:
-        raise PhoticError(f"{path} is nested too deeply to be a configuration.") from None
-    except tomllib.TOMLDecodeError as error:
-        is_escape = any(word in str(error) for word in ("'\\'", "hex value", "Escaped"))
-        hint = " Put Windows paths in 'single quotes'." if is_escape else ""
-        raise PhoticError(f"{path} is not valid TOML: {error}.{hint}") from error
 
 
 def load_config(path: Path | str) -> Config:

@@ -189,7 +189,7 @@ def _open_tdms(
 
 def _text_tables(path: Path, expect: Sequence[str], progress: Progress) -> Iterator["TextTable"]:
     """A long file in pieces, each read under the file's own header."""
-    from photic.formats.table_layout import SAMPLE_BYTES, find_layout
+    from photic.formats.table_layout import find_layout
     from photic.formats.text_table import parse_table, read_table
 
     size = path.stat().st_size
@@ -205,7 +205,7 @@ def _text_tables(path: Path, expect: Sequence[str], progress: Progress) -> Itera
                 text, str(path), expect=expect, has_header=has_header, first_line=1 + lines_before
             )
             if has_header is None:
-                layout = find_layout(text[:SAMPLE_BYTES], True, str(path), expect, None)
+                layout = find_layout(text.encode(), str(path), expect, None)
                 above = text.split("\n", layout.body_line)[:-1]
                 header, has_header = "".join(f"{line}\n" for line in above), layout.has_header
             lines_before += text.count("\n", len(header))

@@ -1,12 +1,12 @@
 """Numbers and dates as people spell them. An ambiguous one is an error, never a guess."""
 
 import re
-import zoneinfo
 
 import numpy as np
 import polars as pl
 
 from photic.errors import UsageError
+from photic.formats.time_zones import check_timezone
 
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "n.a.", "nan", "null", "none", "-", "--", "–", "—")
 _NUMERIC = re.compile(r"[+\-−]?(\d[\d.,'’\u00a0\u202f]*|[.,]\d+)([eE][+\-]?\d+)?|[+-]?(?i:nan|inf)")
@@ -45,8 +45,9 @@ def _is_surely_decimal(cells: pl.Series, mark: str) -> pl.Series:
     return fits & ~_could_be_thousands(cells, mark)
 
 
-def decimal_mark(cells: pl.Series, separator: str) -> str | None:
+def decimal_mark(sample: list[str], separator: str) -> str | None:
     """The mark that a sample of cells uses, or None if it uses both or does not show."""
+    cells = pl.Series(sample, dtype=pl.String)
     used = [mark for mark in ".," if _is_surely_decimal(cells, mark).any()]
     if not used and separator == ";":
         # Spreadsheets separate with semicolons because the comma is taken.
@@ -96,13 +97,6 @@ def _parse_spelt_numbers(cells: pl.Series, mark: str | None) -> np.ndarray:
     return values.to_numpy()
 
 
-def check_timezone(name: str) -> zoneinfo.ZoneInfo:
-    try:
-        return zoneinfo.ZoneInfo("UTC" if name.upper() == "UTC" else name)
-    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
-        raise UsageError(f"'{name}' is not a time zone. Use a name such as UTC or Europe/Paris.") from None
-
-
 def _is_day_first(cells: pl.Series) -> bool:
     parts = cells.str.extract_groups(_DAY_AND_MONTH).struct.unnest()
     first, second = parts["1"].cast(pl.Int32), parts["3"].cast(pl.Int32)
@@ -114,11 +108,16 @@ def _is_day_first(cells: pl.Series) -> bool:
 
 def parse_times(cells: pl.Series, timezone: str | None) -> tuple[np.ndarray, bool]:
     """Nanoseconds since 1970 (`NO_TIME` where missing), and whether they are UTC."""
-    for pattern, is_utc in _PLAIN_TIMES:  # Photic's own, and most loggers': these need no pandas.
+    return parse_plain_times(cells, timezone) or _parse_spelt_times(cells, timezone)
+
+
+def parse_plain_times(cells: pl.Series, timezone: str | None) -> tuple[np.ndarray, bool] | None:
+    """Photic's own, and most loggers': these need no pandas, and no other row to settle their meaning."""
+    for pattern, is_utc in _PLAIN_TIMES:
         plain = cells.str.to_datetime(pattern, time_unit="us", strict=False)
         if (is_utc or not timezone) and plain.dt.year().is_between(1800, 2200).fill_null(False).all():
             return plain.dt.epoch("ns").to_numpy(writable=True), is_utc
-    return _parse_spelt_times(cells, timezone)
+    return None
 
 
 def _parse_spelt_times(cells: pl.Series, timezone: str | None) -> tuple[np.ndarray, bool]:

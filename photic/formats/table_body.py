@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 import polars as pl
+from numpy.typing import DTypeLike
 
 from photic.errors import PhoticError
 from photic.formats import spellings
@@ -18,16 +19,16 @@ _PLAIN_NUMBER = re.compile(r"([+-]?\d*\.?\d+([eE][+-]?\d+)?|(?i:nan))?")
 class Body:
     """Columns are addressed by position. Empty rows, notes, repeated headers and totals are left out."""
 
-    def __init__(self, content: bytes, layout: Layout, source: str, first_line: int) -> None:
+    def __init__(self, content: bytes, layout: Layout, source: str, first_line: int, is_end: bool) -> None:
         self._source = source
         self._layout = layout
         self._width = len(layout.names)
         if layout.separator == " ":
             content = re.sub(rb"(?m)^[ \t]+", b"", re.sub(rb"[ \t]+", b" ", content))
         self._content = content
-        sample = pl.Series([cell for row in layout.sample for cell in row], dtype=pl.String)
-        self._decimal_mark = spellings.decimal_mark(sample, layout.separator)
         cells = self._without_other_rows(self._read_quickly())
+        while is_end and len(cells) > 1 and _SUMMARY.fullmatch(str(cells["0"][-1])):
+            cells = cells.head(-1)
         self._rows = cells[_ROW]
         self._columns = cells.drop(_ROW).get_columns()
         self.lines: np.ndarray = self._rows.to_numpy() + (first_line + layout.body_line)
@@ -39,7 +40,7 @@ class Body:
 
     def _read_quickly(self) -> pl.DataFrame:
         """Columns that begin with plain numbers are parsed as such, unless any turns out to hold more."""
-        numeric = set(range(self._width)) if self._decimal_mark in (".", None) else set()
+        numeric = set(range(self._width)) if self._layout.decimal_mark in (".", None) else set()
         for row in self._layout.sample[:20]:
             numeric -= {position for position, cell in enumerate(row) if not _PLAIN_NUMBER.fullmatch(cell)}
         try:
@@ -84,11 +85,7 @@ class Body:
         ):
             is_header = pl.all_horizontal(pl.col(str(n)) == name for n, name in enumerate(names))
             dropped = pl.concat([dropped, cells.filter(is_header)[_ROW]])
-        if len(dropped):
-            cells = cells.filter(~pl.col(_ROW).is_in(dropped.implode()))
-        while len(cells) > 1 and _SUMMARY.fullmatch(str(cells["0"][-1])):
-            cells = cells.head(-1)
-        return cells
+        return cells.filter(~pl.col(_ROW).is_in(dropped.implode())) if len(dropped) else cells
 
     def text(self, position: int) -> pl.Series:
         """As written: `007` stays `007`."""
@@ -96,9 +93,9 @@ class Body:
             return self._columns[position]
         return self._read((), only=[position]).to_series().gather(self._rows)
 
-    def numbers(self, positions: Sequence[int]) -> np.ndarray:
+    def numbers(self, positions: Sequence[int], dtype: DTypeLike) -> np.ndarray:
         """Raises `BadCell`, whose index counts down each of these columns in turn."""
-        values = np.empty((len(positions), len(self.lines)))
+        values = np.empty((len(positions), len(self.lines)), dtype)
         spelt = [
             index for index, position in enumerate(positions) if self._columns[position].dtype == pl.String
         ]
@@ -107,7 +104,9 @@ class Body:
         if spelt:
             cells = pl.concat([self._columns[positions[index]] for index in spelt], rechunk=True)
             try:
-                values[spelt] = spellings.parse_numbers(cells, self._decimal_mark).reshape(len(spelt), -1)
+                values[spelt] = spellings.parse_numbers(cells, self._layout.decimal_mark).reshape(
+                    len(spelt), -1
+                )
             except spellings.BadCell as bad:
                 column, row = divmod(bad.index, len(self.lines))
                 raise spellings.BadCell(spelt[column] * len(self.lines) + row, str(bad)) from None

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from photic.errors import PhoticError
-from photic.formats.spellings import MISSING_WORDS, looks_numeric
+from photic.formats.spellings import MISSING_WORDS, decimal_mark, looks_numeric
+from photic.formats.text import decode
 
 MAX_COLUMNS = 20_000
 _SAMPLE_LINES = 300
 _SAMPLE_CELLS = 20_000
-SAMPLE_BYTES = 2 << 20
+_SAMPLE_BYTES = 2 << 20
 # The comma comes late, because a file with another separator may hold decimal commas.
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _UNIT = re.compile(
@@ -33,6 +34,7 @@ class Layout:
     body_line: int
     sample: list[list[str]]
     """The first rows of data."""
+    decimal_mark: str | None
 
 
 def name_key(name: str) -> str:
@@ -40,10 +42,15 @@ def name_key(name: str) -> str:
     return re.sub(r"[^\w.%+]|_|(?<!\d)\.|\.(?!\d)", "", re.sub(r"(?<=\d),(?=\d)", ".", name).casefold())
 
 
-def find_layout(
-    head: str, is_cut: bool, source: str, expect: Sequence[str], has_header: bool | None
-) -> Layout:
-    lines = head.split("\n", _SAMPLE_LINES)
+def with_line_feeds(content: bytes) -> bytes:
+    """polars ends lines only at a line feed."""
+    head = content[:_SAMPLE_BYTES]
+    return decode(content).encode() if b"\r" in head and re.search(rb"\r(?!\n|\Z)", head) else content
+
+
+def find_layout(content: bytes, source: str, expect: Sequence[str], has_header: bool | None) -> Layout:
+    lines = decode(content[:_SAMPLE_BYTES]).split("\n", _SAMPLE_LINES)
+    is_cut = len(content) > _SAMPLE_BYTES
     lines = lines[: min(_SAMPLE_LINES, len(lines) - is_cut)]
     try:
         separator = _find_separator(lines)
@@ -67,10 +74,10 @@ def find_layout(
         names, body_line = [rows[top][0].lstrip("# "), *rows[top][1:]], top + 1
         if len(below) > 1 and _is_units_row(rows[below[0]], rows[below[1]]):
             units, body_line = rows[below[0]], below[0] + 1
-    sample = [rows[number] for number in filled if number >= body_line][
-        : max(20, _SAMPLE_CELLS // len(names))
-    ]
-    return Layout(separator, names, has_header, units, lines[:top], body_line, sample)
+    data_rows = [rows[number] for number in filled if number >= body_line]
+    sample = data_rows[: max(20, _SAMPLE_CELLS // len(names))]
+    mark = decimal_mark([cell for row in sample for cell in row], separator)
+    return Layout(separator, names, has_header, units, lines[:top], body_line, sample, mark)
 
 
 def _split(line: str, separator: str) -> list[str]:

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from numpy.typing import DTypeLike
 
 from photic.errors import PhoticError
 from photic.formats import spellings
 from photic.formats.csv_output import FORMULA_START
 from photic.formats.table_body import Body
-from photic.formats.table_layout import SAMPLE_BYTES, Layout, find_layout, name_key
-from photic.formats.text import decode, read_content
+from photic.formats.table_layout import Layout, find_layout, name_key, with_line_feeds
+from photic.formats.text import read_content
 
 
 def read_table(
@@ -35,13 +36,9 @@ def parse_table(
     first_line: int = 1,
 ) -> "TextTable":
     """As `read_table`, for a table within another format, which starts at `first_line` of `source`."""
-    content = text.encode(errors="replace") if isinstance(text, str) else text
-    if re.search(rb"\r(?!\n|\Z)", content[:SAMPLE_BYTES]):  # polars ends lines only at a line feed.
-        content = decode(content).encode()
-    layout = find_layout(
-        decode(content[:SAMPLE_BYTES]), len(content) > SAMPLE_BYTES, source, expect, has_header
-    )
-    return TextTable(source, layout, Body(content, layout, source, first_line))
+    content = with_line_feeds(text.encode(errors="replace") if isinstance(text, str) else text)
+    layout = find_layout(content, source, expect, has_header)
+    return TextTable(source, layout, Body(content, layout, source, first_line, is_end=True))
 
 
 class TextTable:
@@ -102,10 +99,10 @@ class TextTable:
         """A column as float64. Empty cells and the usual words for "missing" are NaN."""
         return self.matrix([name])[:, 0]
 
-    def matrix(self, names: Sequence[str]) -> np.ndarray:
-        """Columns as float64, one row per row."""
+    def matrix(self, names: Sequence[str], dtype: DTypeLike = np.float64) -> np.ndarray:
+        """Columns side by side, one row per row."""
         try:
-            return self._body.numbers([self._position(name) for name in names])
+            return self._body.numbers([self._position(name) for name in names], dtype)
         except spellings.BadCell as bad:
             raise self.error_at(bad.index % len(self), names[bad.index // len(self)], str(bad)) from None
 
@@ -120,11 +117,13 @@ class TextTable:
 
         Times without a zone are in `timezone`. Without that too, they are left as local times.
         """
-        cells = self._column(name) if clock is None else self._column(name) + " " + self._column(clock)
         try:
-            return spellings.parse_times(cells, timezone)
+            return spellings.parse_times(self._time_cells(name, clock), timezone)
         except spellings.BadCell as bad:
             raise self.error_at(bad.index, name, str(bad)) from None
+
+    def _time_cells(self, name: str, clock: str | None) -> pl.Series:
+        return self._column(name) if clock is None else self._column(name) + " " + self._column(clock)
 
     def spectra(self, quantity: str) -> tuple[np.ndarray, np.ndarray]:
         """Rising wavelengths in nm, and values, from columns such as `a_440`, `a440` or `a(440 nm)`.

@@ -121,7 +121,7 @@ def _numbers_or_below_detection(table: TextTable, column: str) -> np.ndarray:
         return table.numbers(column)
     cells = cells.str.replace(_BELOW_DETECTION_WORDS, "0")
     try:
-        return spellings.parse_numbers(cells, spellings.decimal_mark(cells, ","))
+        return spellings.parse_numbers(cells, spellings.decimal_mark(cells.to_list(), ","))
     except spellings.BadCell as bad:
         raise table.error_at(bad.index, column, str(bad)) from None
 
