@@ -1,24 +1,19 @@
 """Tables as CSV: one header row, and spectra wide, as `<quantity>_<nm>`."""
 
-import itertools
-from collections.abc import Iterable
+import io
+import math
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from photic.formats.table import Column, Table, coalesce
+from photic.formats.table import Column, Table, coalesce, wide_names
+from photic.threads import core_count, map_on_threads
 
 FORMULA_START = r"[=+\-@\t\r]"
-
-
-def wide_names(column: Column) -> list[str]:
-    """The flat names of a column's values, in C order."""
-    suffixes = [
-        [value if isinstance(value, str) else f"{value:.10g}" for value in axis.values]
-        for axis in column.axes
-    ]
-    return ["_".join(parts) for parts in itertools.product([column.name], *suffixes)]
+_PIECE_CELLS = 1 << 21
 
 
 def _as_text(texts: Iterable[str]) -> pl.Series:
@@ -37,15 +32,33 @@ def _cells(column: Column, values: np.ndarray) -> pl.Series:
     return pl.Series(values)
 
 
+def _frame(table: Table) -> pl.DataFrame:
+    cells = []
+    for column in table.schema.columns:
+        flat = table[column.name].reshape(len(table), math.prod(column.row_shape))
+        cells += [_cells(column, values) for values in np.ascontiguousarray(flat.T)]
+    return pl.DataFrame({str(position): series for position, series in enumerate(cells)})
+
+
+def format_rows(frames: Iterable[pl.DataFrame], **options: Any) -> Iterator[memoryview]:
+    """The frames' lines, made on all cores while later frames are computed. `options` go to polars."""
+
+    def lines(frame: pl.DataFrame) -> memoryview:
+        text = io.BytesIO()
+        frame.write_csv(text, include_header=False, **options)
+        return text.getbuffer()
+
+    pieces = (piece for frame in frames for piece in frame.iter_slices(_PIECE_CELLS // frame.width + 1))
+    return map_on_threads(lines, pieces, core_count())
+
+
 def write_csv(tables: Iterable[Table], path: Path) -> None:
+    def frames() -> Iterator[pl.DataFrame]:
+        for number, table in enumerate(coalesce(tables)):
+            if number == 0:
+                names = _as_text(name for column in table.schema.columns for name in wide_names(column))
+                yield names.to_frame().transpose()
+            yield _frame(table)
+
     with path.open("wb") as file:
-        names: list[str] = []
-        for table in coalesce(tables):
-            is_first = not names
-            if is_first:
-                names = _as_text(n for column in table.schema.columns for n in wide_names(column)).to_list()
-            cells = []
-            for column in table.schema.columns:
-                flat = table[column.name].reshape(len(table), int(np.prod(column.row_shape)))
-                cells += [_cells(column, values) for values in np.ascontiguousarray(flat.T)]
-            pl.DataFrame(dict(zip(names, cells, strict=True))).write_csv(file, include_header=is_first)
+        file.writelines(format_rows(frames()))

@@ -13,8 +13,7 @@ import flowio
 import numpy as np
 
 from photic.errors import PhoticError
-from photic.formats.csv_output import wide_names
-from photic.formats.table import TIME, Column, Schema, Table, concatenate
+from photic.formats.table import TIME, Column, Schema, Table, concatenate, wide_names
 
 MAX_FCS_BYTES = 2 << 30
 _TIME = "Time"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -200,6 +201,15 @@ def netcdf_attrs(column: Column) -> dict[str, Any]:
     if names := column.flags or column.labels:
         attrs["flag_meanings"] = " ".join("_".join(name.split()) or "none" for name in names)
     return attrs
+
+
+def wide_names(column: Column) -> list[str]:
+    """The flat names of a column's values, in C order."""
+    suffixes = [
+        [value if isinstance(value, str) else f"{value:.10g}" for value in axis.values]
+        for axis in column.axes
+    ]
+    return ["_".join(parts) for parts in itertools.product([column.name], *suffixes)]
 
 
 def concatenate(tables: Sequence[Table]) -> Table:
