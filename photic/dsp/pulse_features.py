@@ -10,22 +10,10 @@ from typing import Any
 import numpy as np
 
 from photic.dsp.jit import kernel
-from photic.dsp.lanes import store
-from photic.dsp.pulse_lanes import (
-    WIDTH,
-    exceeds,
-    larger,
-    load,
-    load_across,
-    magnitude,
-    prefetch,
-    root,
-    smaller,
-    spread,
-    where,
-)
+from photic.dsp.lanes import exceeds, larger, magnitude, root, smaller, store, where
+from photic.dsp.pulse_lanes import CHANNELS, WIDTH, load, load_across, prefetch, spread
 from photic.dsp.pulse_names import CLIPPED, COINCIDENT, DOP_ABOVE_ONE, FEATURE_NAMES, MEAN_NAMES, SHAPE_NAMES
-from photic.dsp.pulse_scan import CHANNELS, aligned_rows
+from photic.dsp.pulse_scan import aligned_rows
 from photic.dsp.pulse_trigger import Pulses, read_only
 
 VALLEY_SHARE = 0.2

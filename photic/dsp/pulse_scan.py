@@ -9,29 +9,32 @@ from collections.abc import Callable
 import numpy as np
 
 from photic.dsp.jit import kernel
-from photic.dsp.lanes import store
-from photic.dsp.pulse_lanes import (
-    TAP_GROUP,
-    WIDTH,
-    convolve,
+from photic.dsp.lanes import (
     count_bits,
     exceeds,
     highest_bit,
     lane,
-    load,
-    load_five_channels,
     lowest_bit,
     magnitude,
-    prefetch,
     smaller,
+    store,
+    where,
+)
+from photic.dsp.pulse_lanes import (
+    CACHE_LINE_BYTES,
+    CHANNELS,
+    TAP_GROUP,
+    WIDTH,
+    convolve,
+    load,
+    load_five_channels,
+    prefetch,
     spread,
     spread_five,
     sums,
-    where,
 )
 from photic.dsp.pulse_names import CUT_OFF
 
-CHANNELS = 5
 CHUNK = 1024
 _WORDS = CHUNK // 64
 HOLD = 4
@@ -43,7 +46,7 @@ _CLAMPED_VARIANCE = 0.9950  # Of a unit Gaussian, clamped so.
 _NOISE_MEMORIES = 4
 _LEARN_EVERY = 4  # The levels are learnt from the first 16 samples of each 64.
 _LEAST_QUIET_SHARE = 0.1
-_CACHE_LINE_BYTES, _HUGE_PAGE_BYTES = 64, 2 << 20
+_HUGE_PAGE_BYTES = 2 << 20
 
 WINDOW = np.dtype(
     [
@@ -369,7 +372,7 @@ def aligned_rows(rows: int, columns: int, make: Callable[..., np.ndarray] = np.z
     A large one lies in whole huge pages, which Linux gives out five times as fast as small ones.
     """
     size = 4 * rows * columns
-    unit = _HUGE_PAGE_BYTES if size > _HUGE_PAGE_BYTES // 2 else _CACHE_LINE_BYTES
+    unit = _HUGE_PAGE_BYTES if size > _HUGE_PAGE_BYTES // 2 else CACHE_LINE_BYTES
     spare = make(size + -size % unit + unit, np.uint8)
     start = -spare.ctypes.data % unit
     return spare[start : start + size].view(np.float32).reshape(rows, columns)
