@@ -10,17 +10,22 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from photic.errors import UsageError
 from photic.progress import Progress, no_progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+THREADS_VARIABLE = "PHOTIC_THREADS"
+
 
 def core_count() -> int:
-    """This process's share of the cores. Campaigns' workers and SLURM jobs have fewer than the machine."""
+    """The cores that this process may use: a SLURM job, or a campaign's worker, has only some."""
     allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    share = os.environ.get("OMP_NUM_THREADS", "")  # joblib and Dask set it in their workers.
-    return min(allowed, int(share) or allowed) if share.isdecimal() else allowed
+    asked = os.environ.get(THREADS_VARIABLE) or str(allowed)
+    if not asked.isdecimal() or int(asked) < 1:
+        raise UsageError(f"{THREADS_VARIABLE} is '{asked}', but must be a whole number above 0.")
+    return int(asked)
 
 
 def map_on_threads(
