@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from photic.simulators.demo import open_bench as open_bench
     from photic.simulators.demo_station import demo_station as demo_station
 
+__version__ = "0.2.0"
+
 _MODULES = ("pfsa", "acs", "pigments", "sizes", "core", "asd")
 _HOMES = {
     "Client": "daemon.client",

@@ -4,12 +4,12 @@ import ctypes
 import logging
 import sys
 import threading
-from importlib.metadata import version
 from typing import Any
 
 import msgspec
 import psutil
 
+from photic import __version__
 from photic.daemon.config import InstrumentConfig
 from photic.daemon.recorder import Recorder
 from photic.errors import PhoticError
@@ -43,10 +43,13 @@ class LiveSettings:
     def _archived(self, settings: PipelineSettings) -> dict[str, Any]:
         return settings.model_dump(mode="json", context={"archive": self._store.archive})
 
+    def _validate(self, given: dict[str, Any]) -> PipelineSettings:
+        return validate(self._kind.settings_type, given, where=self._store.name, base=self._store.folder)
+
     def _load(self, given: dict[str, Any]) -> PipelineSettings:
-        folder = self._store.folder
-        settings = validate(self._kind.settings_type, given, where=self._store.name, base=folder)
-        self._kind.pipeline_type(folder).configure(settings)
+        """Settings that the pipeline accepts, with the files that they name."""
+        settings = self._validate(given)
+        self._kind.pipeline_type(self._store.folder).configure(settings)
         return settings
 
     def _remembered_changes(self) -> dict[str, Any]:
@@ -69,7 +72,7 @@ class LiveSettings:
         content = {
             "kind": self._kind_name,
             "settings": self._current,
-            "photic": version("photic"),
+            "photic": __version__,
             "boot_utc_s": round(psutil.boot_time()),
             "clock_synchronised": _is_clock_synchronised(),
         }
@@ -81,14 +84,12 @@ class LiveSettings:
             current = self._archived(proposed)
             self._remember(current)
             self._current = current
-            self.instrument.settings = self._load(current)
+            self.instrument.settings = self._validate(current)
             self.journal(recorder)
 
 
 def _is_clock_synchronised() -> bool | None:
     if sys.platform != "linux":
         return None
-    time_error = 5
-    return bool(
-        ctypes.CDLL(None).adjtimex(ctypes.create_string_buffer(512)) not in (-1, time_error)
-    )  # Reads only.
+    time_error, no_changes = 5, ctypes.create_string_buffer(512)
+    return ctypes.CDLL(None).adjtimex(no_changes) not in (-1, time_error)

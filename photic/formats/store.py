@@ -87,7 +87,7 @@ class Store:
 
     def records(self, start: int = 0, stop: int = sys.maxsize) -> Iterator[Record]:
         """Each surviving record from `start` up to `stop`, once and in order."""
-        files = self.journal_files()
+        files = self.journal_files() if start < stop else []
         first = max(0, bisect.bisect_left(files, start, key=lambda file: file.first_seq) - 1)
         if first + 1 < len(files) and files[first + 1].first_seq == start:
             first += 1

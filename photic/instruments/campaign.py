@@ -8,16 +8,17 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, is_dataclass
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from photic import __version__
 from photic.errors import PhoticError, UsageError, describe, import_extra
 from photic.formats.atomic import write_atomically
 from photic.formats.record import encode_json
 from photic.progress import Progress, no_progress
+from photic.threads import THREADS_VARIABLE, core_count
 
 Result = TypeVar("Result")
 
@@ -31,8 +32,12 @@ def run_all(
 ) -> list[Result]:
     """Each call's result, in order. A call may be run twice, if a worker dies during it."""
     results: dict[int, Result] = {}
-    numbered = [partial(_numbered, number, call) for number, call in enumerate(calls)]
-    with closing(_on_dask(numbered, scheduler) if scheduler and calls else _on_cores(numbered)) as finished:
+    workers = min(len(calls), core_count())
+    # Workers on this machine share its cores. Those of a cluster were given their own.
+    threads = core_count() // workers if workers > 1 and scheduler in (None, LOCAL_CLUSTER) else None
+    numbered = [partial(_numbered, number, call, threads) for number, call in enumerate(calls)]
+    running = _on_dask(numbered, scheduler, workers) if scheduler and calls else _on_cores(numbered, workers)
+    with closing(running) as finished:
         for number, result in finished:
             if isinstance(result, PhoticError):
                 raise result
@@ -41,38 +46,45 @@ def run_all(
     return [results[number] for number in range(len(calls))]
 
 
-def _numbered(number: int, call: Callable[[], Result]) -> tuple[int, Result | PhoticError]:
+def _numbered(
+    number: int, call: Callable[[], Result], threads: int | None
+) -> tuple[int, Result | PhoticError]:
+    if threads:
+        os.environ[THREADS_VARIABLE] = str(threads)
     try:
         return number, call()
     except PhoticError as error:  # Raised in a worker, it would be logged with a traceback.
         return number, error
 
 
-def _on_cores(calls: Sequence[Callable[[], Result]]) -> Generator[Result, None, None]:
-    if len(calls) < 2:
+def _on_cores(calls: Sequence[Callable[[], Result]], workers: int) -> Generator[Result, None, None]:
+    if workers < 2:
         yield from (call() for call in calls)
         return
     import joblib
 
-    workers = joblib.Parallel(min(len(calls), joblib.cpu_count()), return_as="generator_unordered")
+    pool = joblib.Parallel(workers, return_as="generator_unordered")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="joblib")  # That the rest are cancelled, after one fails.
-        yield from workers(joblib.delayed(call)() for call in calls)
+        yield from pool(joblib.delayed(call)() for call in calls)
 
 
-def _on_dask(calls: Sequence[Callable[[], Result]], scheduler: str) -> Generator[Result, None, None]:
+def _on_dask(
+    calls: Sequence[Callable[[], Result]], scheduler: str, local_workers: int
+) -> Generator[Result, None, None]:
     distributed = import_extra("distributed", "dask")
     with ExitStack() as stack:
         cluster = scheduler
         if scheduler == LOCAL_CLUSTER:
-            options: dict[str, Any] = {
-                "host": "127.0.0.1",
-                "dashboard_address": None,
-                "threads_per_worker": 1,
-            }
-            options["silence_logs"] = logging.ERROR
-            http = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
-            cluster = stack.enter_context(distributed.LocalCluster(**options, scheduler_kwargs=http))
+            local = distributed.LocalCluster(
+                n_workers=local_workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address=None,
+                silence_logs=logging.ERROR,
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+            )
+            cluster = stack.enter_context(local)
         try:
             client = stack.enter_context(distributed.Client(cluster, timeout=_CONNECT_S))
         except (OSError, ValueError) as error:
@@ -88,7 +100,7 @@ def _on_dask(calls: Sequence[Callable[[], Result]], scheduler: str) -> Generator
 
 def fingerprint(*parts: Any) -> str:
     """Changes when any part does, or a file or folder that one names, or Photic's version."""
-    described = encode_json([version("photic"), *map(_with_files, parts)])
+    described = encode_json([__version__, *map(_with_files, parts)])
     return hashlib.sha256(described).hexdigest()
 
 
@@ -146,10 +158,9 @@ def for_each(
         )
     options = {key: _absolute(value) for key, value in options.items()}
     campaign, calls = Campaign(), {}
+    recipe = fingerprint(f"{job.__module__}.{job.__qualname__}", getattr(job, "__self__", None), options)
     for source, target in zip(sources, targets, strict=True):
-        stamp = fingerprint(
-            f"{job.__module__}.{job.__qualname__}", getattr(job, "__self__", None), _files_of(source), options
-        )
+        stamp = fingerprint(recipe, _files_of(source))
         receipt = target.with_name(f".{target.name}.done")
         if target.exists() and receipt.is_file() and receipt.read_text() == fingerprint(stamp, target):
             campaign.skipped.append(source)
@@ -195,6 +206,6 @@ def _run_job(call: Callable[[], Any], target: Path, receipt: Path, stamp: str) -
     try:
         notes = list(getattr(call(), "notes", ()))
         write_atomically(receipt, fingerprint(stamp, target).encode())
-    except (PhoticError, OSError) as error:
+    except Exception as error:  # Such as running out of memory, which must not stop the other inputs.
         return describe(error), []
     return "", notes

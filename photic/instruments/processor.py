@@ -1,7 +1,7 @@
 """Run an instrument's pipeline over its records, and number what comes out. Live and replay share this."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
@@ -200,3 +200,14 @@ class Segmenter:
             parts = [StoredRows.of(messages) for parts in self._streams.values() for messages in parts]
             self._keep(Segment(self._first_seq, self.processor.checkpoint(), parts))
             self._begin()
+
+
+def replay_segments(processor: Processor, records: Iterable[Record]) -> Iterator[Segment]:
+    finished: list[Segment] = []
+    segmenter = Segmenter(processor, finished.append)
+    for record in records:
+        segmenter.feed(record)
+        if finished:
+            yield finished.pop()
+    segmenter.cut()
+    yield from finished

@@ -1,14 +1,15 @@
 """Raw records through new settings, a stretch of the journal at a time and many at once.
 
 A pipeline has memory, so a stretch depends on the one before it. Each therefore guesses its first
-state, by running the last stored segment before it under the new settings. A guess that is not
-exactly the previous stretch's last state is thrown away, and the stretch is run again from that state.
+state, by running the last stored segment before it under the new settings. If that is not exactly
+the previous stretch's last state, the stretch is run again from there, until both runs reach one state.
 """
 
 import bisect
 import itertools
 import shutil
 import sys
+from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +23,7 @@ from photic.formats.segment import Checkpoint, SegmentFile
 from photic.formats.store import Store
 from photic.instruments.base import Instrument
 from photic.instruments.campaign import fingerprint, run_all
-from photic.instruments.processor import Processor, Segmenter
+from photic.instruments.processor import Processor, replay_segments
 from photic.instruments.results import find_stores, last_checkpoint
 from photic.progress import Progress, no_progress
 from photic.settings import validate
@@ -51,26 +52,41 @@ class _Stretch:
     """The two stored segments before it."""
     fingerprint: str
 
-    def run(self, first: Checkpoint | None = None) -> _Receipt:
-        """From the state `first`; or from a guess, unless an earlier attempt left a result."""
-        source, target = Store(self.source), Store(self.target)
-        receipt_path = self.target / "receipts" / f"{self.start:014d}"
-        if first is None and receipt_path.is_file():
-            receipt = msgspec.msgpack.decode(receipt_path.read_bytes(), type=_Receipt)
+    @property
+    def _receipt_path(self) -> Path:
+        return self.target / "receipts" / f"{self.start:014d}"
+
+    def run(self) -> _Receipt:
+        """From a guess, unless an earlier attempt left a result."""
+        if self._receipt_path.is_file():
+            receipt = msgspec.msgpack.decode(self._receipt_path.read_bytes(), type=_Receipt)
             if receipt.fingerprint == self.fingerprint:
                 return receipt
-        receipt_path.unlink(missing_ok=True)
-        for stale in target.segments():
-            if self.start <= stale.first_seq < self.stop:
-                stale.path.unlink(missing_ok=True)
-        processor = Processor(source, first, self._rewrite) if first else self._guess(source)
-        first, segmenter, records = processor.checkpoint(), Segmenter(processor, target.write_segment), 0
-        for record in source.records(self.start, self.stop):
-            segmenter.feed(record)
-            records += 1
-        segmenter.cut()
-        receipt = _Receipt(first, processor.checkpoint(), records, self.fingerprint)
-        write_atomically(receipt_path, msgspec.msgpack.encode(receipt))
+        return self._write(self._guess(Store(self.source)), None)
+
+    def mend(self, first: Checkpoint, guessed: _Receipt) -> _Receipt:
+        """From the true state `first`, for as long as the wrong guess makes a difference."""
+        return self._write(Processor(Store(self.source), first, self._rewrite), guessed)
+
+    def _write(self, processor: Processor, guessed: _Receipt | None) -> _Receipt:
+        self._receipt_path.unlink(missing_ok=True)
+        target, first, counter = Store(self.target), processor.checkpoint(), itertools.count()
+        old = deque(file for file in target.segments() if self.start <= file.first_seq < self.stop)
+        numbered = zip(Store(self.source).records(self.start, self.stop), counter, strict=False)
+        for segment in replay_segments(processor, (record for record, _ in numbered)):
+            agreed = None
+            while old and old[0].first_seq < segment.checkpoint.next_seq:
+                agreed = guessed if guessed and old[0].checkpoint() == segment.checkpoint else None
+                old.popleft().path.unlink(missing_ok=True)
+            target.write_segment(segment)
+            if agreed:
+                return self._keep(msgspec.structs.replace(agreed, first=first))
+        for file in old:
+            file.path.unlink(missing_ok=True)
+        return self._keep(_Receipt(first, processor.checkpoint(), next(counter), self.fingerprint))
+
+    def _keep(self, receipt: _Receipt) -> _Receipt:
+        write_atomically(self._receipt_path, msgspec.msgpack.encode(receipt))
         return receipt
 
     def _guess(self, source: Store) -> Processor:
@@ -192,7 +208,7 @@ def _join(plan: list[_Stretch], receipts: Iterator[_Receipt], progress: Progress
         receipt = next(receipts)
         if done and receipt.first != state:
             progress(done, len(plan))
-            receipt = stretch.run(state)
+            receipt = stretch.mend(state, receipt)
         state, records = receipt.last, records + receipt.records
     return records
 

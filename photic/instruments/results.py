@@ -15,11 +15,11 @@ import numpy as np
 
 from photic.errors import NewerFormatError, PhoticError, UsageError
 from photic.formats.message import Message, Position
-from photic.formats.segment import Checkpoint, Segment, SegmentFile, StoredRows
+from photic.formats.segment import Checkpoint, SegmentFile, StoredRows
 from photic.formats.simulated import SIMULATED
 from photic.formats.store import Store, utc_stamp
 from photic.formats.table import Column, Schema, Table, concatenate
-from photic.instruments.processor import Processor, Segmenter
+from photic.instruments.processor import Processor, replay_segments
 from photic.progress import Progress, no_progress
 
 if TYPE_CHECKING:
@@ -114,19 +114,12 @@ def last_checkpoint(segments: Sequence[SegmentFile]) -> Checkpoint:
 
 def _replay(store: Store, earlier: Sequence[SegmentFile], start: int, stop: int) -> Iterator[StoredRows]:
     """The rows of the records from `start` up to `stop`."""
-    if start >= stop or next(store.records(start, stop), None) is None:
+    if next(store.records(start, stop), None) is None:
         return
-    finished: list[Segment] = []
-    segmenter = Segmenter(Processor(store, last_checkpoint(earlier)), finished.append)
-    for record in store.records(segmenter.processor.next_seq, stop):
-        if record.seq < start:  # Only to reach the state: an earlier segment gave these rows.
-            segmenter.processor.feed(record)
-            continue
-        segmenter.feed(record)
-        if finished:
-            yield from finished.pop().parts
-    segmenter.cut()
-    for segment in finished:
+    processor = Processor(store, last_checkpoint(earlier))
+    for record in store.records(processor.next_seq, start):  # For the state alone: their rows were given.
+        processor.feed(record)
+    for segment in replay_segments(processor, store.records(max(start, processor.next_seq), stop)):
         yield from segment.parts
 
 

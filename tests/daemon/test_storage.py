@@ -279,3 +279,35 @@ def test_reprocess_takes_new_settings_but_not_those_that_acted_before_the_journa
         assert refused.status == 2 and message in refused.err
     assert "never overwritten" in photic("reprocess", data, "-o", data).err
     assert sorted(path.name for path in tmp_path.iterdir()) == ["data", "gain", "new"]
+
+
+def test_a_wrong_guess_is_redone_only_until_the_pipeline_has_forgotten_it(tmp_path, monkeypatch):
+    with run_of(tmp_path / "data") as run:
+        for first in range(0, 6000, 1000):
+            run.recorder.append("station", "phase", {"note": f"from {first}"})
+            run.count(range(first, first + 1000))
+    guess, mend, rewritten = reprocessing._Stretch._guess, reprocessing._Stretch.mend, []
+
+    def wrong_guess(stretch, source):
+        processor = guess(stretch, source)
+        if stretch.start:
+            processor._pipeline.note = "a wrong guess"
+        return processor
+
+    def watched_mend(stretch, *arguments):
+        files = Store(stretch.target).results
+        before = {(path, path.stat().st_mtime_ns) for path in files.iterdir()}
+        receipt = mend(stretch, *arguments)
+        rewritten.append(len({(path, path.stat().st_mtime_ns) for path in files.iterdir()} - before))
+        return receipt
+
+    monkeypatch.setenv("PHOTIC_THREADS", "1")
+    monkeypatch.setattr(reprocessing._Stretch, "_guess", wrong_guess)
+    monkeypatch.setattr(reprocessing._Stretch, "mend", watched_mend)
+    monkeypatch.setattr(
+        reprocessing, "_STRETCH_SEGMENTS", len(Store(tmp_path / "data/counter").segments()) // 2 + 3
+    )
+    counts = library.reprocess(tmp_path / "data", tmp_path / "new")
+    assert_tables_equal(*(stored(tmp_path / name, "counter.readings") for name in ("new", "data")))
+    assert counts == {"counter": len(list(Store(tmp_path / "data/counter").records()))}
+    assert rewritten in ([1], [2]) and len(Store(tmp_path / "new/counter").segments()) > 8

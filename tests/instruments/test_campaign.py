@@ -4,11 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
-from counter_kind import add_up
+from counter_kind import add_up, share_of_cores
 
 import photic as library
 from photic.errors import UsageError
 from photic.instruments import reprocess as reprocessing
+from photic.threads import core_count
 from tests.daemon.test_storage import run_of
 from tests.station import stored
 from tests.support import assert_tables_equal, skip_unless, wait_until
@@ -95,3 +96,11 @@ def test_reprocessing_on_dask_equals_what_was_stored_live(tmp_path, cluster, pho
     assert photic("reprocess", tmp_path / "data", "-o", tmp_path / "new", "--scheduler", cluster).status == 0
     assert len(list((tmp_path / "new/counter/receipts").iterdir())) > 2
     assert_tables_equal(*(stored(tmp_path / name, "counter.readings") for name in ("new", "data")))
+
+
+def test_local_workers_share_the_cores_and_an_unforeseen_error_stops_no_other(tmp_path, inputs, monkeypatch):
+    monkeypatch.setenv("PHOTIC_THREADS", "4")
+    inputs[1].write_text("0")
+    campaign = library.for_each(share_of_cores, inputs[:2], tmp_path / "{name}.sum")
+    assert outputs_in(tmp_path) == {"a": "2"} and "ZeroDivisionError" in campaign.failed[inputs[1]]
+    assert core_count() == 4

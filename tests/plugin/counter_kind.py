@@ -12,6 +12,7 @@ from photic.formats.table import TIME, Column, Schema, Table, View
 from photic.instruments.base import Command, Instrument
 from photic.pipelines.base import Pipeline, PipelineSettings
 from photic.settings import AssetFile, Settings
+from photic.threads import core_count
 
 READINGS = Schema(
     "readings",
@@ -127,3 +128,8 @@ def add_up(source, output, factor=1, hold=None):
         output.write_text(str(factor * sum(map(int, source.read_text().split()))))
     except ValueError:
         raise PhoticError(f"{source} holds a word.") from None
+
+
+def share_of_cores(source, output):
+    """A file job that writes its cores, divided by the first number of its input."""
+    output.write_text(str(core_count() // int(source.read_text().split()[0])))
