@@ -1,11 +1,11 @@
 """Write results in the format that the file's extension names."""
 
 import pkgutil
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from photic.errors import UsageError
-from photic.formats.atomic import atomic_output
+from photic.formats.atomic import atomic_output, check_output
 from photic.formats.table import Table
 
 Writer = Callable[[Iterable[Table], Path], None]
@@ -15,6 +15,26 @@ GENERAL_WRITERS = {
     ".csv": "photic.formats.csv_output:write_csv",
     ".h5": "photic.formats.hdf5:write_hdf5",
 }
+PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
+
+
+def check_table_output(path: Path, inputs: Iterable[Path] = (), other_suffixes: Iterable[str] = ()) -> None:
+    """For a long job to call first."""
+    _check_suffix(path, sorted({*GENERAL_WRITERS, *other_suffixes}))
+    check_output(path, inputs)
+
+
+def check_picture_output(path: Path, inputs: Iterable[Path] = ()) -> None:
+    """For a long job to call first."""
+    _check_suffix(path, PICTURE_SUFFIXES)
+    check_output(path, inputs)
+
+
+def _check_suffix(path: Path, known: Sequence[str]) -> None:
+    if path.suffix.lower() not in known:
+        raise UsageError(
+            f"Cannot write {path}: the extension picks the format, and must be one of {', '.join(known)}."
+        )
 
 
 def write_tables(
@@ -31,10 +51,8 @@ def write_tables(
     `writers` adds formats by extension.
     """
     path, writers = Path(path), writers or {}
+    check_table_output(path, other_suffixes=writers)
     suffix = path.suffix.lower()
-    if suffix not in writers and suffix not in GENERAL_WRITERS:
-        known = ", ".join(sorted({*GENERAL_WRITERS, *writers}))
-        raise UsageError(f"Cannot write {path}: the extension picks the format, and must be one of {known}.")
     write: Writer = writers.get(suffix) or pkgutil.resolve_name(GENERAL_WRITERS[suffix])
     rows = 0
 
