@@ -75,10 +75,10 @@ def read_change(text: str) -> tuple[str, Any]:
     key, has_value, value = (part.strip() for part in text.partition("="))
     if not has_value:
         raise UsageError(f"--set {text}: write INSTRUMENT.KEY=VALUE, with no value to unset it.")
+    if not value.startswith(("[", "{", '"', "'")):
+        return key, value or None
     try:
-        return key, tomllib.loads(f"v = {value}")["v"] if value.startswith(
-            ("[", "{", '"', "'")
-        ) else value or None
+        return key, tomllib.loads(f"v = {value}")["v"]
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"--set {text}: the value is not valid TOML ({error}).") from error
 

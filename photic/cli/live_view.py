@@ -142,9 +142,7 @@ def live_view() -> Iterator[Callable[[Station], None]]:
             live.update(Group(status, "", views, Text("\nCtrl-C stops the demo.", "dim")), refresh=True)
 
     if console.is_terminal:
-        logging.getLogger().addHandler(
-            logging.NullHandler()
-        )  # The view shows faults, and the log file has them.
+        logging.getLogger().addHandler(logging.NullHandler())  # The view and the log file show faults.
     else:
         log_to_terminal()
     with Live(console=console, auto_refresh=False) as live:

@@ -3,12 +3,33 @@
 import atexit
 import gc
 import sys
+from typing import Annotated
 
+import typer
+
+from photic import __version__
 from photic.cli import acs, asd, core, pfsa, pigments, remote, station, stored
 from photic.cli.console import command_group, note
 from photic.errors import PhoticError, UsageError, describe
 
 app = command_group("One daemon for aquatic optics. To see it work: photic demo")
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"photic {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 app.command()(station.demo)
 app.command()(station.init)
 app.command()(station.check)

@@ -55,7 +55,7 @@ def watch(
 
 
 def send(
-    instrument: str,
+    instrument: Annotated[str, typer.Argument(help="Its name in the configuration.")],
     command: Annotated[
         list[str] | None, typer.Argument(help="The command and its options; `help` lists them.")
     ] = None,
@@ -92,7 +92,11 @@ def _print_commands(commands: dict[str, Any]) -> None:
     print("cancel: Stop the command that is running.")
 
 
-def acknowledge(alert: str, station: StationName = None, key: Key = None) -> None:
+def acknowledge(
+    alert: Annotated[str, typer.Argument(help="Its name, as `status` shows it.")],
+    station: StationName = None,
+    key: Key = None,
+) -> None:
     """Stop an alert's reminders, until it rises to another level."""
     photic.Client(station, key=key).acknowledge(alert)
     print(f"Acknowledged {alert}.")

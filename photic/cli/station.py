@@ -1,5 +1,6 @@
 """The commands that set a station up and run it."""
 
+import shlex
 import signal
 import time
 from pathlib import Path
@@ -9,6 +10,7 @@ import typer
 
 import photic
 from photic.cli.console import log_to_terminal, note
+from photic.cli.options import output_option
 
 Config = Annotated[Path, typer.Argument(help="The station's TOML file.")]
 Duration = Annotated[float | None, typer.Option(min=0, help="Stop after this many seconds.")]
@@ -40,14 +42,12 @@ def demo(
 
 
 def _shell_word(path: Path) -> str:
-    import shlex
-
     return shlex.quote(path.as_posix())
 
 
 def init(
     kinds: Annotated[list[str] | None, typer.Argument(help="pfsa, acs, specim, asd. Default: all.")] = None,
-    output: Annotated[Path, typer.Option("-o", "--output")] = Path("station.toml"),
+    output: Annotated[Path, output_option("The file to write.")] = Path("station.toml"),
 ) -> None:
     """Write a commented configuration."""
     path = photic.write_template(kinds or (), output)
@@ -109,7 +109,7 @@ def keys(
 
 def service(
     config: Config,
-    output: Annotated[Path, typer.Option("-o", "--output")] = Path("photic.service"),
+    output: Annotated[Path, output_option("The file to write.")] = Path("photic.service"),
     user: Annotated[str | None, typer.Option(help="Who runs it. Default: you.")] = None,
 ) -> None:
     """Write a systemd unit that keeps a station running."""

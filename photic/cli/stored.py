@@ -7,6 +7,7 @@ import typer
 
 import photic
 from photic.cli.console import Scheduler, Timezone, note, progress_bar, read_change
+from photic.cli.options import Metadata, output_option
 from photic.errors import UsageError
 
 Data = Annotated[Path, typer.Argument(help="The station's data folder.")]
@@ -14,16 +15,12 @@ Data = Annotated[Path, typer.Argument(help="The station's data folder.")]
 
 def export(
     data: Data,
-    output: Annotated[
-        Path | None, typer.Option("-o", "--output", help="Its extension picks the format.")
-    ] = None,
+    output: Annotated[Path | None, output_option("Its extension picks the format.")] = None,
     topic: Annotated[str, typer.Option(help="Such as pfsa.particles. Without it, they are listed.")] = "",
     start: Annotated[str | None, typer.Option(help="The first time to include; UTC unless it says.")] = None,
     end: Annotated[str | None, typer.Option(help="The first time to leave out.")] = None,
     timezone: Timezone = None,
-    metadata: Annotated[
-        Path | None, typer.Option(help="Headers for formats that need them (SeaBASS).")
-    ] = None,
+    metadata: Metadata = None,
 ) -> None:
     """Write stored results to a table, also while the station runs or after a crash."""
     if output is None and topic:
@@ -40,7 +37,7 @@ def export(
 
 def reprocess(
     data: Data,
-    output: Annotated[Path, typer.Option("-o", "--output", help="A new folder for the results.")],
+    output: Annotated[Path, output_option("A new folder for the results.")],
     changes: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="INSTRUMENT.KEY=VALUE", help="Such as pfsa.model=new.h5; repeatable."),

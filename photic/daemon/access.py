@@ -97,10 +97,8 @@ class Access:
 
     def guard(self, socket: zmq.Socket) -> None:
         if self._keys:
-            socket.curve_publickey, socket.curve_secretkey = (
-                self._keys.public.encode(),
-                self._keys.secret.encode(),
-            )
+            socket.curve_publickey = self._keys.public.encode()
+            socket.curve_secretkey = self._keys.secret.encode()
             socket.curve_server = True
 
     def accepts(self, token: str) -> bool:

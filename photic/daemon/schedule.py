@@ -25,11 +25,8 @@ class Scheduled(Settings):
     @property
     def words(self) -> list[str]:
         lexer = shlex.shlex(self.command, posix=True)
-        lexer.whitespace_split, lexer.commenters, lexer.escape = (
-            True,
-            "",
-            "",
-        )  # Windows paths hold backslashes.
+        lexer.whitespace_split = True
+        lexer.commenters = lexer.escape = ""  # Windows paths hold backslashes.
         return list(lexer)
 
     @model_validator(mode="after")
@@ -70,14 +67,14 @@ class Timetable:
 
     def take_due(self, monotonic_s: float, utc_s: float) -> Scheduled | None:
         """The command that has waited longest, if any."""
-        waits = [(self._waited_s(n, monotonic_s, utc_s), -n) for n in range(len(self._entries))]
-        waited_s, minus_index = max(waits, default=(-1.0, 0))
-        if waited_s < 0:
+        waits_s = [self._waited_s(index, monotonic_s, utc_s) for index in range(len(self._entries))]
+        if (waited_s := max(waits_s, default=-1.0)) < 0:
             return None
-        entry = self._entries[-minus_index]
+        index = waits_s.index(waited_s)
+        entry = self._entries[index]
         if entry.every_s:
-            self._due_s[-minus_index] += (waited_s // entry.every_s + 1) * entry.every_s
-        self._served_utc_s[-minus_index] = utc_s
+            self._due_s[index] += (waited_s // entry.every_s + 1) * entry.every_s
+        self._served_utc_s[index] = utc_s
         return entry
 
     def _waited_s(self, index: int, monotonic_s: float, utc_s: float) -> float:

@@ -112,9 +112,8 @@ class Subscription:
         return (missed for topic in worth_asking for missed in self._fetch(topic, ends[topic]))
 
     def _with_missed(self, message: Message) -> Iterator[Message]:
-        if message.position <= self.positions.get(
-            message.topic, (0, 0)
-        ):  # The station has a new data folder.
+        has_new_data_folder = message.position <= self.positions.get(message.topic, (0, 0))
+        if has_new_data_folder:
             self.positions[message.topic] = (message.run, -1)
         if message.table.schema.stored:
             yield from self._fetch(message.topic, message.position)

@@ -31,7 +31,7 @@ from photic.formats.store import Store
 
 log = logging.getLogger("photic.worker")
 
-STOP_TIMEOUT_S = 30.0
+_STOP_TIMEOUT_S = 30.0
 _BEAT_S = 0.25
 _DEVICE_STOP_S = 8.0
 _SETTLE_S = 10.0
@@ -69,7 +69,7 @@ class Worker:
                 ["reply", number, encode_json(reply_of(partial(self._handle, operation, arguments)))]
             )
         self._stop.set()
-        time.sleep(STOP_TIMEOUT_S)  # With the supervisor gone, nobody else would end a hung worker.
+        time.sleep(_STOP_TIMEOUT_S)  # With the supervisor gone, nobody else would end a hung worker.
         os._exit(1)
 
     def _handle(self, operation: str, arguments: dict[str, Any]) -> Any:
@@ -201,11 +201,8 @@ def main() -> None:
     status = 0
     if start := channel.receive():
         try:
-            config, storage = (
-                InstrumentConfig.model_validate_json(start["config"]),
-                Storage(**start["storage"]),
-            )
-            Worker(channel, sys.argv[1], config, Path(start["data"]), storage).run()
+            config = InstrumentConfig.model_validate_json(start["config"])
+            Worker(channel, sys.argv[1], config, Path(start["data"]), Storage(**start["storage"])).run()
         except Exception as error:
             log.error("%s", describe(error), exc_info=not isinstance(error, PhoticError | OSError))
             channel.send(["status", encode_json({"state": "failed", "detail": describe(error)})])

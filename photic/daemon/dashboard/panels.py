@@ -16,6 +16,7 @@ _MAX_ROWS_PER_MESSAGE = 20
 _CURVE_POINTS = 600
 _STACKED_ROWS = 1200
 _MINUTE_MS = 60_000
+_DISPLAY_GAMMA = 2.2
 
 
 def _rounded(values: np.ndarray) -> list[Any]:
@@ -88,10 +89,8 @@ class Series(Panel):
         if len(points) > 2:  # A line must not bridge a time without data.
             steps_ms = np.diff(times_ms)
             gaps = np.flatnonzero(steps_ms > max(5 * np.median(steps_ms), 2000)) + 1
-            times_ms, values = (
-                np.insert(times_ms, gaps, times_ms[gaps] - 1),
-                np.insert(values, gaps, np.nan, axis=0),
-            )
+            times_ms = np.insert(times_ms, gaps, times_ms[gaps] - 1)
+            values = np.insert(values, gaps, np.nan, axis=0)
         latest = _rounded(self._recent[-1][1])
         traces = [
             {**trace, "y": y, "latest": now}
@@ -108,10 +107,8 @@ class Curves(Panel):
         traces = []
         for column, values in zip(self.columns, self._newest, strict=True):
             along = next(n for n, axis in enumerate(column.axes) if not isinstance(axis.values[0], str))
-            axis, others = (
-                column.axes[along],
-                [other for other in column.axes if other is not column.axes[along]],
-            )
+            axis = column.axes[along]
+            others = [other for other in column.axes if other is not axis]
             step = -(-len(axis.values) // _CURVE_POINTS)
             curves = np.moveaxis(values, along, -1).reshape(-1, len(axis.values))[:, ::step]
             for name, curve in zip(others[0].values if others else [column.name], curves, strict=False):
@@ -165,9 +162,8 @@ class Image(_Stacked):
         if pixels.dtype != np.uint8:
             finite = pixels[np.isfinite(pixels)]
             brightest = np.percentile(finite, 99.5) if finite.size else 1.0
-            pixels = (255 * np.nan_to_num(pixels / max(brightest, 1e-9)).clip(0, 1) ** (1 / 2.2)).astype(
-                np.uint8
-            )
+            linear = np.nan_to_num(pixels / max(brightest, 1e-9)).clip(0, 1)
+            pixels = (255 * linear ** (1 / _DISPLAY_GAMMA)).astype(np.uint8)
         encoded = io.BytesIO()
         Picture.fromarray(np.ascontiguousarray(pixels.swapaxes(0, 1))).save(encoded, "JPEG", quality=88)
         return {
