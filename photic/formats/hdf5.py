@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from photic.errors import NewerFormatError, PhoticError
-from photic.formats.table import Schema, Table, coalesce, decode_schema, netcdf_attrs
+from photic.formats.table import Column, Schema, Table, coalesce, decode_schema, netcdf_attrs
 
 RESULTS_VERSION = 1
 _CHUNK_BYTES = 1 << 20
@@ -80,10 +80,21 @@ def read_schema(group: h5py.Group) -> Schema:
 
 def read_group(group: h5py.Group) -> Table:
     schema = read_schema(group)
-    return Table(
-        schema,
-        {c.name: (group[c.name].asstr() if c.dtype == "str" else group[c.name])[:] for c in schema.columns},
-    )
+    return Table(schema, {column.name: _read_column(group, column) for column in schema.columns})
+
+
+def _read_column(group: h5py.Group, column: Column) -> np.ndarray:
+    if column.dtype == "str":
+        return group[column.name].asstr()[:]
+    return read_array(group, column.name, column.dtype)
+
+
+def read_array(group: h5py.Group, name: str, dtype: str) -> np.ndarray:
+    """A year of segments has millions of small datasets, and h5py's low level reads one in half the time."""
+    dataset = h5py.h5d.open(group.id, name.encode())
+    values = np.empty(dataset.shape, dtype)
+    dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, values)
+    return values
 
 
 class _DeferredErrors(io.FileIO):
@@ -114,7 +125,8 @@ def create_file(path: Path) -> Iterator[h5py.File]:
     """A new HDF5 file, on which a full disk is an ordinary `OSError`."""
     with _DeferredErrors(path, "w+") as disk:
         try:
-            with h5py.File(disk, "w", track_order=True) as file:
+            # Rows are only appended, so a cache of chunks would hold megabytes of each column for nothing.
+            with h5py.File(disk, "w", track_order=True, rdcc_nbytes=0) as file:
                 yield file
         finally:
             if disk.error:

@@ -11,7 +11,7 @@ import h5py
 import msgspec
 import numpy as np
 
-from photic.formats.hdf5 import RESULTS_VERSION, open_file, read_group, read_schema, write_group
+from photic.formats.hdf5 import RESULTS_VERSION, open_file, read_array, read_group, read_schema, write_group
 from photic.formats.message import Message
 from photic.formats.table import Schema, Table, concatenate
 
@@ -149,7 +149,7 @@ class SegmentFile:
                     read_group(file[name]),
                     self.run,
                     bool(file[name].attrs["simulated"]),
-                    file[f"photic/messages/{name}/index"][:],
+                    read_array(file, f"photic/messages/{name}/index", "i8"),
                 )
                 for name in _group_names(file, stream)
             ]
