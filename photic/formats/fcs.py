@@ -1,10 +1,11 @@
 """Flow cytometry's FCS files: read versions 2.0 to 3.1, and write 3.1."""
 
 import array
+import itertools
 import json
 import re
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ import flowio
 import numpy as np
 
 from photic.errors import PhoticError
-from photic.formats.table import TIME, Column, Schema, Table, concatenate, wide_names
+from photic.formats.table import TIME, Column, Schema, Table, coalesce, wide_names
 
 MAX_FCS_BYTES = 2 << 30
 _TIME = "Time"
@@ -21,46 +22,88 @@ _TIME = "Time"
 
 def write_fcs(tables: Iterable[Table], path: Path) -> None:
     """Every value is float32. Text becomes codes, named in `PHOTIC_LABELS`; `Time` counts seconds."""
-    table = concatenate(_within_limit(tables))
-    channels: dict[str, np.ndarray] = {}
-    labels: dict[str, list[str]] = {}
-    keywords = {"cyt": "Photic", "photic_attrs": _as_keyword(dict(table.schema.attrs))}
-    for column in table.schema.columns:
-        values, names = table[column.name], list(column.labels)
-        if column.name == TIME.name and column.is_time:
-            start_ns = int(values.min()) if len(values) else 0
-            channels[_TIME] = (values - start_ns) / 1e9
-            keywords |= _time_keywords(start_ns, int(values.max(initial=start_ns)))
-            continue
-        if column.dtype == "str":
-            distinct, values = np.unique(values, return_inverse=True)
-            names = distinct.tolist()
-        flat = values.reshape(len(table), int(np.prod(column.row_shape)))
-        for name, channel in zip(wide_names(column), flat.T, strict=True):
-            name = _channel_name(name, channels)
-            channels[name] = channel
-            labels |= {name: names} if names else {}
-    flags = {column.name: column.flags for column in table.schema.columns if column.flags}
-    keywords |= {"photic_labels": _as_keyword(labels), "photic_flags": _as_keyword(flags)}
-    events = np.stack(list(channels.values()), axis=1, dtype=np.float32)
-    tops = events.max(axis=0, where=np.isfinite(events), initial=0)
-    keywords |= {f"p{number}r": str(int(top) + 1) for number, top in enumerate(tops, 1)}
+    batches = coalesce(tables)
+    first = next(batches)
+    events = _Events(first.schema)
+    for table in itertools.chain([first], batches):
+        events.append(table)
+    keywords = events.finish()
     with path.open("wb") as file:
-        flowio.create_fcs(file, array.array("f", events.tobytes()), list(channels), metadata_dict=keywords)
+        flowio.create_fcs(file, events.values, events.names, metadata_dict=keywords)
 
 
-def _within_limit(tables: Iterable[Table]) -> list[Table]:
-    kept, size = [], 0
-    for table in tables:
-        kept.append(table)
-        if (size := size + table.nbytes) > MAX_FCS_BYTES:
+class _Events:
+    """The one copy of a file's values. They must wait, as the keywords ahead of them sum them up."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.values = array.array("f")
+        self.names: list[str] = []
+        self._schema = schema
+        self._places: dict[str, slice] = {}
+        for column in schema.columns:
+            start = len(self.names)
+            for name in [_TIME] if _is_clock(column) else wide_names(column):
+                self.names.append(_channel_name(name, self.names))
+            self._places[column.name] = slice(start, len(self.names))
+        self._codes: dict[str, dict[str, int]] = {column.name: {} for column in schema.columns}
+        self._times_ns: list[np.ndarray] = []
+        self._tops = np.zeros(len(self.names))
+
+    def append(self, table: Table) -> None:
+        channels = np.zeros((len(self.names), len(table)), np.float32)
+        if self.values.itemsize * len(self.values) + channels.nbytes > MAX_FCS_BYTES:
             raise PhoticError(
                 f"An FCS file holds at most {MAX_FCS_BYTES >> 30} GiB here. Write a shorter time, or use .h5."
             )
-    return kept
+        for column in table.schema.columns:
+            if _is_clock(column):
+                self._times_ns.append(table[column.name].copy())
+            else:
+                rows = channels[self._places[column.name]]
+                rows[:] = self._numbers(column, table[column.name]).reshape(rows.shape[::-1]).T
+        self._tops = np.maximum(self._tops, channels.max(axis=1, where=np.isfinite(channels), initial=0))
+        self.values.frombytes(channels.T.tobytes())
+
+    def _numbers(self, column: Column, values: np.ndarray) -> np.ndarray:
+        names: Sequence[str] = column.labels
+        if column.dtype == "str":
+            distinct, values = np.unique(values, return_inverse=True)
+            names = distinct.tolist()
+        codes = self._codes[column.name]
+        return np.array([codes.setdefault(name, len(codes)) for name in names])[values] if names else values
+
+    def finish(self) -> dict[str, str]:
+        """Fill in the times, which count from the earliest, and return the keywords."""
+        labels = {
+            name: list(codes)
+            for column, codes in self._codes.items()
+            for name in self.names[self._places[column]]
+            if codes
+        }
+        flags = {column.name: column.flags for column in self._schema.columns if column.flags}
+        own = {"attrs": dict(self._schema.attrs), "labels": labels, "flags": flags}
+        keywords = {"cyt": "Photic"} | {f"photic_{name}": _as_keyword(value) for name, value in own.items()}
+        if self._times_ns:
+            keywords |= self._fill_times()
+        return keywords | {f"p{number}r": str(int(top) + 1) for number, top in enumerate(self._tops, 1)}
+
+    def _fill_times(self) -> dict[str, str]:
+        start_ns = min((int(part.min()) for part in self._times_ns if len(part)), default=0)
+        end_ns = max(int(part.max(initial=start_ns)) for part in self._times_ns)
+        channel, row = self._places[TIME.name].start, 0
+        seconds = np.frombuffer(self.values, np.float32)[channel :: len(self.names)]
+        for part in self._times_ns:
+            seconds[row : row + len(part)] = (part - start_ns) / 1e9
+            row += len(part)
+        self._tops[channel] = seconds.max(initial=0)
+        return _time_keywords(start_ns, end_ns)
 
 
-def _channel_name(name: str, taken: Mapping[str, Any]) -> str:
+def _is_clock(column: Column) -> bool:
+    return column.name == TIME.name and column.is_time
+
+
+def _channel_name(name: str, taken: Sequence[str]) -> str:
     """Unique, and free of what FCS forbids or its readers take for a delimiter."""
     name = re.sub(r"[,/$]", "_", name) or "_"
     while name in taken:

@@ -1,4 +1,5 @@
 import re
+import tracemalloc
 from contextlib import suppress
 
 import numpy as np
@@ -68,6 +69,26 @@ def test_times_labels_text_and_flags_come_back(written):
     assert table.names("note").tolist() == ["/", "", "/"]
     assert table.flagged("coincident").tolist() == [False, True, True]
     assert table.schema.attrs == {"simulated": "true"}
+
+
+def test_a_long_file_is_held_once_and_its_batches_agree(tmp_path):
+    rows, batches = 100_000, 20
+    picks = np.arange(rows) % 3
+
+    def tables():
+        for number in range(batches):
+            arrays = PARTICLES.take(picks).arrays
+            earlier_ns = np.full(rows, PARTICLES["time"][0] - number * 10**9)
+            yield Table(SCHEMA, arrays | {"time": earlier_ns, "note": np.full(rows, "zyx"[number % 3])})
+
+    tracemalloc.start()
+    write_fcs(tables(), path := tmp_path / "out.fcs")
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak_bytes < 2 * path.stat().st_size
+    firsts = read_fcs(path).take(slice(None, None, rows))
+    assert ((PARTICLES["time"][0] - firsts["time"]) // 10**9).tolist() == list(range(batches))
+    assert "".join(firsts.names("note")) == ("zyx" * 7)[:batches]
 
 
 def test_no_particles_still_make_a_file(tmp_path):
