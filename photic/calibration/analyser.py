@@ -70,7 +70,7 @@ def load_calibration(path: Path | str) -> AnalyserCalibration:
         )
     else:
         calibration = AnalyserCalibration(_read_bare_matrix(path))
-    _check_matrix(calibration.matrix, path)
+    check_matrix(calibration.matrix, path)
     return calibration
 
 
@@ -100,13 +100,13 @@ def _are_names(cells: np.ndarray) -> bool:
     return "".join(cells) in ("0123", "1234") or any(cell[:1].isalpha() for cell in cells if cell != "NAN")
 
 
-def _check_matrix(matrix: np.ndarray, path: Path) -> None:
+def check_matrix(matrix: np.ndarray, source: Path | str) -> None:
     if matrix.shape != (4, 4):
         shape = " x ".join(map(str, matrix.shape))
-        raise PhoticError(f"{path} holds {shape} numbers, but the matrix A is 4 x 4: rows I, Q, U and V.")
+        raise PhoticError(f"{source} holds {shape} numbers, but the matrix A is 4 x 4: rows I, Q, U and V.")
     if not np.isfinite(matrix).all():
-        raise PhoticError(f"{path} has an empty or infinite cell. The matrix A needs all 16 numbers.")
+        raise PhoticError(f"{source} has an empty or infinite cell. The matrix A needs all 16 numbers.")
     if not np.linalg.cond(matrix) < MAX_CONDITION_NUMBER:
         raise PhoticError(
-            f"{path} holds a singular matrix, which cannot give I, Q, U and V. Calibrate again."
+            f"{source} holds a singular matrix, which cannot give I, Q, U and V. Calibrate again."
         )

@@ -8,15 +8,12 @@ import typer
 from photic.cli import pfsa_calibrate, pfsa_models
 from photic.cli.campaign import is_campaign, run_campaign
 from photic.cli.console import Output, Scheduler, command_group, note, progress_bar
+from photic.cli.options import comma_list
 
 if TYPE_CHECKING:
     from photic.instruments.pfsa.processing import Processed
 
 app = command_group("The polarized-scattering and fluorescence particle analyser.")
-
-
-def _words(listed: str | None) -> list[str]:
-    return [word.strip() for word in listed.split(",")] if listed else []
 
 
 @app.command()
@@ -64,9 +61,10 @@ def process(
     scheduler: Scheduler = None,
 ) -> None:
     """Write the 38 features of a recording's particles. For several, put {name} in the output."""
+    from photic.dsp.pulse_names import CHANNEL_COUNT
     from photic.errors import UsageError
     from photic.instruments.pfsa import processing
-    from photic.pipelines.pfsa.detection import CHANNELS, Detection
+    from photic.pipelines.pfsa.detection import Detection
     from photic.settings import validate
 
     detection = {
@@ -74,7 +72,7 @@ def process(
         "threshold_sigma": threshold,
         "release_sigma": release,
         "least_threshold_v": least_threshold,
-        "trigger_channels": _words(trigger.upper()),
+        "trigger_channels": comma_list(trigger.upper()),
         "lowpass_hz": lowpass,
         "longest_pulse_samples": longest_pulse,
     }
@@ -82,10 +80,10 @@ def process(
         "rate_hz": rate,
         "calibration": calibration,
         "model": model,
-        "channels": _words(channels),
+        "channels": comma_list(channels),
         "detection": validate(Detection, detection, where="Detection", error_type=UsageError),
         "volts_per_count": volts_per_count,
-        "skew_samples": [skew * position for position in range(len(CHANNELS))],
+        "skew_samples": [skew * position for position in range(CHANNEL_COUNT)],
         "clip_level": clip,
         "peak_fraction": peak_fraction,
         "simulated": simulated,
@@ -109,13 +107,8 @@ def _report(found: "Processed", output: Path) -> None:
     )
     if found.counts:
         note("Labels: " + ", ".join(f"{label} {count:,}" for label, count in found.counts.items()) + ".")
-    if tally.glowing_s:
-        note(
-            f"For {tally.glowing_s:.3g} s the baseline was itself like pulses, or at the limit, so "
-            "most particles were missed. If the sample was dense, dilute it."
-        )
-    if tally.unsettled_s:
-        note(f"The baseline was lost for {tally.unsettled_s:.3g} s: a step, a bubble, or too dense a sample.")
+    for line in found.notes:
+        note(line)
 
 
 pfsa_calibrate.register(app)

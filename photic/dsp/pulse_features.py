@@ -11,8 +11,16 @@ import numpy as np
 
 from photic.dsp.jit import kernel
 from photic.dsp.lanes import exceeds, larger, magnitude, root, smaller, store, where
-from photic.dsp.pulse_lanes import CHANNELS, WIDTH, load, load_across, prefetch, spread
-from photic.dsp.pulse_names import CLIPPED, COINCIDENT, DOP_ABOVE_ONE, FEATURE_NAMES, MEAN_NAMES, SHAPE_NAMES
+from photic.dsp.pulse_lanes import WIDTH, load, load_across, prefetch, spread
+from photic.dsp.pulse_names import (
+    CHANNEL_COUNT,
+    CLIPPED,
+    COINCIDENT,
+    DOP_ABOVE_ONE,
+    FEATURE_NAMES,
+    MEAN_NAMES,
+    SHAPE_NAMES,
+)
 from photic.dsp.pulse_scan import aligned_rows
 from photic.dsp.pulse_trigger import Pulses, read_only
 
@@ -22,8 +30,10 @@ VALLEY_SHARE = 0.2
 _FLAT = 1e-6  # Below this deviation, relative to the values, a signal's skewness would be rounding error.
 _MEANS, _SHAPES, _FEATURES = len(MEAN_NAMES), len(SHAPE_NAMES), len(FEATURE_NAMES)
 _DOP, _F_MEAN = MEAN_NAMES.index("dop"), MEAN_NAMES.index("f_mean")
-_STEP = CHANNELS * WIDTH  # In `work`, from one sample to the next: five channels, and later I, q, u, v and F.
-_LENGTH, _THRESHOLD = CHANNELS, CHANNELS + 1  # The rows of `group`, after the five baselines.
+_STEP = (
+    CHANNEL_COUNT * WIDTH
+)  # In `work`, from one sample to the next: five channels, and later I, q, u, v and F.
+_LENGTH, _THRESHOLD = CHANNEL_COUNT, CHANNEL_COUNT + 1  # The rows of `group`, after the five baselines.
 _FILTERED_AT_ONCE = 4
 _SUM_SAMPLES = 128  # Sums are made of parts this long, or float32 would lose a long pulse's last samples.
 _NEIGHBOURS = 512  # Pulses are sorted by length only among so many, whose results fit in the cache.
@@ -35,7 +45,7 @@ _part = kernel(inline="always")
 @_part
 def _unpack(samples: np.ndarray, starts: np.ndarray, count: int, work: np.ndarray) -> None:
     """Lay the pulses side by side. A shorter one runs on into samples that nothing will use."""
-    for offset in range(0, count * CHANNELS, WIDTH):
+    for offset in range(0, count * CHANNEL_COUNT, WIDTH):
         values = load_across(samples, starts, offset, samples.size - WIDTH)
         for n in range(WIDTH):
             store(work, (offset + n) * WIDTH, values[n])
@@ -57,7 +67,7 @@ def _subtract_baselines(
     for sample in range(count):
         prefetch(samples, coming[sample % WIDTH] + sample - sample % WIDTH)
         extreme = spread(-np.inf)
-        for channel in range(CHANNELS):
+        for channel in range(CHANNEL_COUNT):
             at = sample * _STEP + channel * WIDTH
             value = load(work, at)
             extreme = larger(extreme, sign * value)
@@ -70,7 +80,7 @@ def _subtract_baselines(
 def _filter(work: np.ndarray, length: int, taps: np.ndarray) -> None:
     """In place, four samples at a time. Each moves back by the margin."""
     for start in range(0, length * _STEP, _FILTERED_AT_ONCE * _STEP):
-        for channel in range(CHANNELS):
+        for channel in range(CHANNEL_COUNT):
             at = start + channel * WIDTH
             a = b = c = d = spread(0.0)
             x0, x1, x2 = load(work, at), load(work, at + _STEP), load(work, at + 2 * _STEP)
@@ -211,8 +221,8 @@ def _gather(
     for lane in range(WIDTH):
         window = windows[order[min(first + lane, len(order) - 1)]]
         coming = windows[order[min(first + WIDTH + lane, len(order) - 1)]]
-        places[0, lane], places[1, lane] = (window["row"] - margin) * CHANNELS, coming["row"] - margin
-        for channel in range(CHANNELS):
+        places[0, lane], places[1, lane] = (window["row"] - margin) * CHANNEL_COUNT, coming["row"] - margin
+        for channel in range(CHANNEL_COUNT):
             group[channel, lane] = window["baseline"][channel]
         group[_LENGTH, lane], group[_THRESHOLD, lane] = window["length"], window["threshold"]
         longest = max(longest, window["length"])

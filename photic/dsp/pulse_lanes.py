@@ -16,11 +16,11 @@ from photic.dsp.lanes import (
     emit_splat,
     operation,
 )
+from photic.dsp.pulse_names import CHANNEL_COUNT
 
 WIDTH = 16
 TAP_GROUP = 9
 CACHE_LINE_BYTES = 64
-CHANNELS = 5
 _LANES = Lanes(WIDTH)
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 
@@ -39,11 +39,11 @@ load = operation(_LANES, types.Array, types.int64)(
 spread = operation(_LANES, types.float32)(lambda builder, value: emit_splat(builder, value, WIDTH))
 
 
-@operation(types.UniTuple(_LANES, CHANNELS), types.Array, types.int64)
+@operation(types.UniTuple(_LANES, CHANNEL_COUNT), types.Array, types.int64)
 def load_five_channels(builder: Any, data: Any, frame: Any) -> Any:
     """Sixteen rows of an (n, 5) array of int16 or float32, as one value per column."""
-    rows = emit_load(builder, data, builder.mul(frame, INT64(CHANNELS)), CHANNELS * WIDTH)
-    places = [range(column, CHANNELS * WIDTH, CHANNELS) for column in range(CHANNELS)]
+    rows = emit_load(builder, data, builder.mul(frame, INT64(CHANNEL_COUNT)), CHANNEL_COUNT * WIDTH)
+    places = [range(column, CHANNEL_COUNT * WIDTH, CHANNEL_COUNT) for column in range(CHANNEL_COUNT)]
     return [_as_float(builder, emit_shuffle(builder, rows, rows, column)) for column in places]
 
 
@@ -64,10 +64,10 @@ def load_across(builder: Any, data: Any, starts: Any, offset: Any, last: Any) ->
     return rows
 
 
-@operation(types.UniTuple(_LANES, CHANNELS), types.Array, types.int64)
+@operation(types.UniTuple(_LANES, CHANNEL_COUNT), types.Array, types.int64)
 def spread_five(builder: Any, data: Any, index: Any) -> Any:
     """Five neighbours in a float32 array, each in every lane of its own value."""
-    return [_emit_spread_item(builder, data, index, channel) for channel in range(CHANNELS)]
+    return [_emit_spread_item(builder, data, index, channel) for channel in range(CHANNEL_COUNT)]
 
 
 @operation(_LANES, types.Array, types.int64, types.Array, types.int64)
@@ -88,12 +88,12 @@ def convolve(builder: Any, data: Any, index: Any, taps: Any, first_tap: Any) -> 
 @operation(types.none, types.Array, types.int64)
 def prefetch(builder: Any, data: Any, frame: Any) -> None:
     """Ask the cache for what `load_five_channels` would read. Any frame number is harmless."""
-    first = builder.bitcast(builder.gep(data, [builder.mul(frame, INT64(CHANNELS))]), cgutils.voidptr_t)
+    first = builder.bitcast(builder.gep(data, [builder.mul(frame, INT64(CHANNEL_COUNT))]), cgutils.voidptr_t)
     kind = ir.FunctionType(ir.VoidType(), [first.type, INT32, INT32, INT32])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
     to_read, into_every_cache, as_data = INT32(0), INT32(3), INT32(1)
     sample_bytes = 4 if data.type.pointee == ir.FloatType() else 2
-    for offset in range(0, CHANNELS * WIDTH * sample_bytes, CACHE_LINE_BYTES):
+    for offset in range(0, CHANNEL_COUNT * WIDTH * sample_bytes, CACHE_LINE_BYTES):
         builder.call(function, [builder.gep(first, [INT64(offset)]), to_read, into_every_cache, as_data])
 
 

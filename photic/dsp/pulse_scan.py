@@ -22,7 +22,6 @@ from photic.dsp.lanes import (
 )
 from photic.dsp.pulse_lanes import (
     CACHE_LINE_BYTES,
-    CHANNELS,
     TAP_GROUP,
     WIDTH,
     convolve,
@@ -33,7 +32,7 @@ from photic.dsp.pulse_lanes import (
     spread_five,
     sums,
 )
-from photic.dsp.pulse_names import CUT_OFF
+from photic.dsp.pulse_names import CHANNEL_COUNT, CUT_OFF
 
 CHUNK = 1024
 _WORDS = CHUNK // 64
@@ -53,7 +52,7 @@ WINDOW = np.dtype(
         ("start", "<i8"),
         ("length", "<i4"),
         ("flags", "<u4"),
-        ("baseline", "<f4", CHANNELS),
+        ("baseline", "<f4", CHANNEL_COUNT),
         ("noise", "<f4"),
         ("threshold", "<f4"),
         ("row", "<i4"),
@@ -67,7 +66,7 @@ SPAN = np.dtype(
         ("samples", "<i4"),
         ("busy", "<i4"),
         ("pulses", "<i4"),
-        ("baseline", "<f4", CHANNELS),
+        ("baseline", "<f4", CHANNEL_COUNT),
         ("noise", "<f4"),
         ("is_unsettled", "<i2"),
         ("is_smooth", "<i2"),
@@ -78,7 +77,7 @@ if what passed for noise was as slow as pulses are."""
 
 RULES = np.dtype(
     [
-        ("weights", "f4", CHANNELS),
+        ("weights", "f4", CHANNEL_COUNT),
         ("threshold_sigma", "f4"),
         ("release_sigma", "f4"),
         ("least_threshold", "f4"),
@@ -95,7 +94,7 @@ RULES = np.dtype(
 PROGRESS = np.dtype(
     [
         ("position", "i8"),
-        ("baseline", "f8", CHANNELS),
+        ("baseline", "f8", CHANNEL_COUNT),
         ("variance", "f8"),
         ("learnt", "i8"),
         ("must_learn", "i8"),
@@ -193,7 +192,7 @@ def _exclude(marks: np.ndarray, start: int, stop: int) -> None:
 def _emit(now: np.void, end: int, flags: int, levels: np.ndarray, window: np.void) -> None:
     window["start"], window["length"] = now["rise"], end - now["rise"]
     window["flags"] = CUT_OFF if now["rise"] == now["first"] else flags
-    for channel in range(CHANNELS):
+    for channel in range(CHANNEL_COUNT):
         window["baseline"][channel] = levels[channel]
     window["noise"], window["threshold"] = levels[_NOISE], levels[_THRESHOLD]
     now["span_pulses"] += 1
@@ -272,7 +271,7 @@ def _learn(
 @_part
 def _set_levels(now: np.void, rules: np.void, levels: np.ndarray) -> None:
     total = 0.0
-    for channel in range(CHANNELS):
+    for channel in range(CHANNEL_COUNT):
         total += now["baseline"][channel] * rules["weights"][channel]
         levels[channel], levels[_WEIGHTS + channel] = now["baseline"][channel], rules["weights"][channel]
     levels[_NOISE] = max(np.sqrt(now["variance"]), rules["least_noise"])
@@ -298,7 +297,7 @@ def _close_span(now: np.void, rules: np.void, levels: np.ndarray, span: np.void)
     )
     above_floor = now["span_squares"] - now["span_quiet"] * rules["least_noise"] ** 2
     span["is_smooth"] = 0 < rules["smooth_ratio"] * now["span_rough"] < above_floor
-    for channel in range(CHANNELS):
+    for channel in range(CHANNEL_COUNT):
         span["baseline"][channel] = levels[channel]
     now["span_samples"] = now["span_busy"] = now["span_pulses"] = now["span_quiet"] = 0
     now["span_squares"] = now["span_rough"] = 0.0

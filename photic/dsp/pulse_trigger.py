@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from photic.dsp.pulse_lanes import WIDTH
+from photic.dsp.pulse_names import CHANNEL_COUNT
 from photic.dsp.pulse_scan import (
-    CHANNELS,
     CHUNK,
     PAST_LIMIT,
     PROGRESS,
@@ -70,7 +70,7 @@ class Trigger:
         self._scratch = make_scratch(len(rules.taps) // 2)
         self._now = np.zeros(1, PROGRESS)
         self._now["position"], self._now["must_learn"] = first_sample, True
-        self._held = np.empty((0, CHANNELS), np.int16)
+        self._held = np.empty((0, CHANNEL_COUNT), np.int16)
         self._origin = first_sample
         self._early = 0
         """How many of the next chunk's pulses were given out before the chunk was whole."""
@@ -156,7 +156,9 @@ class Trigger:
         stop = min(self.end - self._margin - 1, self._position + CHUNK)
         if self._now["must_learn"][0] or stop <= self._position:
             return
-        padded = np.concatenate([self._held, np.zeros((CHUNK + self._reach, CHANNELS), self._held.dtype)])
+        padded = np.concatenate(
+            [self._held, np.zeros((CHUNK + self._reach, CHANNEL_COUNT), self._held.dtype)]
+        )
         trial = self._now.copy()
         trial["span_samples"] = 0  # So that no span ends here.
         windows = self._scan(padded, trial, stop, False).windows[self._early :]

@@ -1,39 +1,44 @@
 """Multi-channel recordings in .npy, TDMS or text files, read block by block in bounded memory."""
 
+import itertools
 import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
+from photic.dsp.pulse_names import CHANNEL_COUNT
 from photic.errors import PhoticError, UsageError
-from photic.progress import Progress, no_progress
 
 if TYPE_CHECKING:
     from photic.formats.text_table import TextTable
 
 BLOCK_FRAMES = 1 << 20
-_TEXT_PIECE_CHARACTERS = 8 << 20
+_MOST_COLUMNS = 1000
 _CLOCK_NAME = re.compile(r"(?i)(time.*|t|t[ _(\[].*|.*seconds?|index|samples?|n|row|#|unnamed.*)")
 
 
 @dataclass(frozen=True)
 class Signal:
+    source: str
+    """Its name, for messages."""
     blocks: Iterator[np.ndarray]
     """(frames, channels), each of `BLOCK_FRAMES` frames but the last."""
     channels: Sequence[str]
+    frames: int
+    """For text, an estimate."""
+    is_counts: bool
     rate_hz: float | None = None
     """If the file states it."""
+    notes: Sequence[str] = ()
 
 
 @contextmanager
-def open_signal(
-    path: Path, wanted: Sequence[str], usual: Sequence[str], progress: Progress = no_progress
-) -> Iterator[Signal]:
+def open_signal(path: Path, wanted: Sequence[str], usual: Sequence[str]) -> Iterator[Signal]:
     """Read the `wanted` channels, by name or by number from 1.
 
     If none is wanted: those with the `usual` names, or else all, provided that they are as many.
@@ -41,12 +46,24 @@ def open_signal(
     with path.open("rb") as file:
         magic = file.read(6)
     if magic == b"\x93NUMPY" or path.suffix.lower() in (".npy", ".npz"):
-        yield _open_npy(path, wanted, usual, progress)
+        yield _open_npy(path, wanted, usual)
     elif magic.startswith(b"TDSm") or path.suffix.lower() == ".tdms":
         with _tdms_errors(path), path.open("rb") as file:
-            yield _open_tdms(file, path, wanted, usual, progress)
+            yield _open_tdms(file, path, wanted, usual)
     else:
-        yield _open_text(path, wanted, usual, progress)
+        yield _open_text(path, wanted, usual)
+
+
+def array_signal(samples: np.ndarray) -> Signal:
+    """Every channel of an array. Its blocks are views."""
+    source = "The array"
+    frames = _as_frames(samples, source)
+    blocks = (frames[start : start + BLOCK_FRAMES] for start in range(0, len(frames), BLOCK_FRAMES))
+    return Signal(source, blocks, _numbered(frames.shape[1]), len(frames), frames.dtype.kind in "iu")
+
+
+def _numbered(count: int) -> list[str]:
+    return [str(number + 1) for number in range(count)]
 
 
 def _key(name: str) -> str:
@@ -90,53 +107,72 @@ def _find(names: Sequence[str], name: str, listing: str) -> int:
     raise UsageError(f"{listing}, but no '{name}'.")
 
 
-def _in_blocks(pieces: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-    waiting: list[np.ndarray] = []
-    frames = 0
-    for piece in pieces:
-        waiting.append(piece)
-        frames += len(piece)
-        if frames >= BLOCK_FRAMES:
-            joined, whole = np.concatenate(waiting), frames - frames % BLOCK_FRAMES
-            yield from np.split(joined[:whole], whole // BLOCK_FRAMES)
-            waiting, frames = [joined[whole:]], frames - whole
-    if frames:
-        yield np.concatenate(waiting)
+class _Stream:
+    """Frames that arrive in pieces of any length, and leave in blocks of another."""
+
+    def __init__(self, pieces: Iterable[np.ndarray]) -> None:
+        self._pieces = (piece for piece in pieces if len(piece))
+        self._rest = np.empty(0)
+
+    def read_into(self, block: np.ndarray) -> int:
+        """The number of frames filled."""
+        filled = 0
+        while filled < len(block):
+            piece = self._rest if len(self._rest) else next(self._pieces, None)
+            if piece is None:
+                break
+            taken, self._rest = np.split(piece, [len(block) - filled])
+            with np.errstate(over="ignore", invalid="ignore"):  # Whoever measures refuses the infinity.
+                block[filled : filled + len(taken)] = taken
+            filled += len(taken)
+        return filled
 
 
-def as_frames(samples: np.ndarray, source: str) -> np.ndarray:
+def _in_blocks(sources: Sequence[Iterable[np.ndarray]], width: int, dtype: type) -> Iterator[np.ndarray]:
+    """Each source gives pieces of an equal share of the `width` columns. The shortest ends the signal."""
+    streams = [_Stream(pieces) for pieces in sources]
+    while True:
+        block: np.ndarray = np.empty((BLOCK_FRAMES, width), dtype)
+        frames = min(map(_Stream.read_into, streams, np.hsplit(block, len(streams))))
+        if not frames:
+            return
+        yield block[:frames]
+
+
+def _as_frames(samples: np.ndarray, source: str) -> np.ndarray:
     """One row per frame, whichever way round the array is."""
     if samples.dtype.kind not in "fiu" or samples.ndim not in (1, 2):
         raise PhoticError(f"{source} is {samples.dtype} of shape {samples.shape}, not (n, 5) real numbers.")
     if samples.ndim == 1:
         return samples[:, None]
-    return samples.T if 0 < samples.shape[0] < samples.shape[1] != 5 else samples
+    rows, columns = samples.shape
+    return samples.T if 0 < rows < columns and columns != CHANNEL_COUNT else samples
 
 
 def _map_npy(path: Path) -> np.ndarray:
     try:
-        return as_frames(np.lib.format.open_memmap(path, "r"), str(path))
+        return _as_frames(np.lib.format.open_memmap(path, "r"), str(path))
     except PhoticError:
         raise
     except Exception as error:  # NumPy reads the header with Python's parser, which raises many kinds.
         raise PhoticError(f"{path} is not a whole .npy file of numbers ({error}).") from error
 
 
-def _open_npy(path: Path, wanted: Sequence[str], usual: Sequence[str], progress: Progress) -> Signal:
-    frames, width = _map_npy(path).shape
-    if not frames or width > 1000:
+def _open_npy(path: Path, wanted: Sequence[str], usual: Sequence[str]) -> Signal:
+    whole = _map_npy(path)
+    frames, width = whole.shape
+    if not frames or width > _MOST_COLUMNS:
         raise PhoticError(f"{path} holds {frames} x {width} numbers, not (n, {len(usual)}) samples.")
-    names = [str(number + 1) for number in range(width)]
+    names = _numbered(width)
     chosen = _choose(names, wanted, usual, path)
 
     def blocks() -> Iterator[np.ndarray]:
         for start in range(0, frames, BLOCK_FRAMES):
-            progress(start, frames)
             block = np.asarray(_map_npy(path)[start : start + BLOCK_FRAMES])  # A new map lets old pages go.
             block = block if chosen == list(range(width)) else block[:, chosen]
             yield block.astype(block.dtype.newbyteorder("="), copy=False)
 
-    return Signal(blocks(), [names[at] for at in chosen])
+    return Signal(str(path), blocks(), [names[at] for at in chosen], frames, whole.dtype.kind in "iu")
 
 
 @contextmanager
@@ -152,9 +188,7 @@ def _tdms_errors(path: Path) -> Iterator[None]:
         raise PhoticError(f"{path} is not a readable TDMS file ({error}).") from error
 
 
-def _open_tdms(
-    file: Any, path: Path, wanted: Sequence[str], usual: Sequence[str], progress: Progress
-) -> Signal:
+def _open_tdms(file: BinaryIO, path: Path, wanted: Sequence[str], usual: Sequence[str]) -> Signal:
     from nptdms import TdmsFile
     from nptdms.log import log_manager
 
@@ -168,66 +202,50 @@ def _open_tdms(
     positions = _choose(names, wanted, usual, path)
     chosen = [found[at] for at in positions]
     steps_s = {channel.properties.get("wf_increment") for channel in chosen}
-    if len({len(channel) for channel in chosen}) > 1 and not content.file_status.incomplete_final_segment:
+    lengths, is_cut_short = set(map(len, chosen)), content.file_status.incomplete_final_segment
+    if len(lengths) > 1 and not is_cut_short:
         raise PhoticError(f"{path}: the channels differ in length, so they were not sampled together.")
     if len(steps_s) > 1:
         raise PhoticError(f"{path}: the channels differ in rate, so they were not sampled together.")
-
-    def blocks() -> Iterator[np.ndarray]:
-        streams = [_in_blocks(chunk[:] for chunk in channel.data_chunks()) for channel in chosen]
-        for number, columns in enumerate(zip(*streams, strict=False)):
-            progress(number * BLOCK_FRAMES, len(chosen[0]))
-            frames = min(map(len, columns))
-            yield np.column_stack([column[:frames] for column in columns])
-
-    step_s = steps_s.pop()
-    is_stated = isinstance(step_s, float) and 0 < step_s < 1  # LabVIEW writes 1 where it knows no rate.
+    stored = np.result_type(*(channel.dtype for channel in chosen))
+    columns = [(chunk[:][:, None] for chunk in channel.data_chunks()) for channel in chosen]
+    cut_note = f"The file was cut short while it was written. Its first {min(lengths):,} samples were read."
     return Signal(
-        blocks(), [names[at] for at in positions], float(f"{1 / step_s:.12g}") if is_stated else None
+        str(path),
+        _in_blocks(columns, len(chosen), np.int16 if stored == np.int16 else np.float32),
+        [names[at] for at in positions],
+        min(lengths),
+        is_counts=stored.kind in "iu",
+        rate_hz=_stated_rate_hz(steps_s.pop()),
+        notes=[cut_note] if is_cut_short else [],
     )
 
 
-def _text_tables(path: Path, expect: Sequence[str], progress: Progress) -> Iterator["TextTable"]:
-    """A long file in pieces, each read under the file's own header."""
-    from photic.formats.table_layout import find_layout
-    from photic.formats.text_table import parse_table, read_table
-
-    size = path.stat().st_size
-    if size <= _TEXT_PIECE_CHARACTERS or path.suffix.lower() == ".gz":
-        yield read_table(path, expect=expect)
-        return
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        header, has_header, lines_before, done = "", None, 0, 0
-        while piece := file.read(_TEXT_PIECE_CHARACTERS):
-            piece += file.readline(_TEXT_PIECE_CHARACTERS)
-            text = header + piece
-            yield parse_table(
-                text, str(path), expect=expect, has_header=has_header, first_line=1 + lines_before
-            )
-            if has_header is None:
-                layout = find_layout(text.encode(), str(path), expect, None)
-                above = text.split("\n", layout.body_line)[:-1]
-                header, has_header = "".join(f"{line}\n" for line in above), layout.has_header
-            lines_before += text.count("\n", len(header))
-            progress(done := done + len(piece), size)
+def _stated_rate_hz(step_s: object) -> float | None:
+    """LabVIEW writes a step of 1 where it knows no rate."""
+    return float(f"{1 / step_s:.12g}") if isinstance(step_s, float) and 0 < step_s < 1 else None
 
 
-def _open_text(path: Path, wanted: Sequence[str], usual: Sequence[str], progress: Progress) -> Signal:
-    expect = [name for name in wanted or usual if not name.strip().isdecimal()]
-    tables = _text_tables(path, expect, progress)
+def _open_text(path: Path, wanted: Sequence[str], usual: Sequence[str]) -> Signal:
+    from photic.formats.table_blocks import BLOCK_BYTES, read_blocks
+
+    tables = read_blocks(path, expect=[name for name in wanted or usual if not name.strip().isdecimal()])
     first = next(tables)
     names = first.numeric_names()
     if not len(first) or not names:
         raise PhoticError(f"{path} holds no samples: no column of numbers was found.")
     chosen = [names[at] for at in _choose(names, wanted, usual, path)]
+    start = _samples_of(first, chosen)
+    pieces = itertools.chain([start], (_samples_of(table, chosen) for table in tables))
+    frames = round(len(first) * max(1, path.stat().st_size / BLOCK_BYTES))
+    is_counts = bool(start.any() and np.all(start == np.rint(start)))
+    return Signal(str(path), _in_blocks([pieces], len(chosen), np.float32), chosen, frames, is_counts)
 
-    def pieces(table: "TextTable | None") -> Iterator[np.ndarray]:
-        while table is not None:
-            values = table.matrix(chosen)
-            if len(missing := np.argwhere(~np.isfinite(values))):
-                row, column = missing[0]
-                raise table.error_at(row, chosen[column], "is no sample. A signal cannot have holes.")
-            yield values
-            table = next(tables, None)
 
-    return Signal(_in_blocks(pieces(first)), chosen)
+def _samples_of(table: "TextTable", names: Sequence[str]) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        values = table.matrix(names, np.float32)
+    if not np.isfinite(values).all():
+        row, column = np.argwhere(~np.isfinite(values))[0]
+        raise table.error_at(row, names[column], "is no sample. A signal cannot have holes.")
+    return values

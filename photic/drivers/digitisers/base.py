@@ -10,7 +10,6 @@ from pydantic import Field, model_validator
 from photic.errors import DeviceError
 from photic.settings import Settings
 
-CHANNELS = ("I1", "I2", "I3", "I4", "F")
 MAX_BLOCK_FRAMES = 2_000_000
 SILENCE_S = 1.5
 """A card is taken for dead when a block is this much overdue."""

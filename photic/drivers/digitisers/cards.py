@@ -6,7 +6,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from photic.drivers.digitisers.base import CHANNELS, CardSettings, Digitiser
+from photic.drivers.digitisers.base import CardSettings, Digitiser
+from photic.dsp.pulse_names import CHANNELS
 
 
 class ScpiCardSettings(CardSettings):

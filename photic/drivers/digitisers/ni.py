@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from photic.drivers.digitisers.base import CHANNELS, SILENCE_S, Digitiser
+from photic.drivers.digitisers.base import SILENCE_S, Digitiser
 from photic.drivers.digitisers.cards import NiCardSettings
+from photic.dsp.pulse_names import CHANNELS
 from photic.errors import DeviceError, import_extra
 
 nidaqmx = import_extra("nidaqmx", "ni")

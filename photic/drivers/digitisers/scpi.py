@@ -8,9 +8,10 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 
-from photic.drivers.digitisers.base import CHANNELS, SILENCE_S, Digitiser
+from photic.drivers.digitisers.base import SILENCE_S, Digitiser
 from photic.drivers.digitisers.cards import ScpiCardSettings
 from photic.drivers.visa import ScpiLink, open_visa
+from photic.dsp.pulse_names import CHANNELS
 from photic.errors import DeviceError
 
 _FRAME_BYTES = 2 * len(CHANNELS)

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import tomllib
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,13 +13,13 @@ from pydantic import Field
 from photic.calibration.analyser import AnalyserCalibration
 from photic.calibration.analyser_fit import Readings, fit_analyser
 from photic.calibration.analyser_table import WAVELENGTH_NM, read_readings, write_readings
-from photic.drivers.digitisers.base import CHANNELS
 from photic.drivers.digitisers.cards import DigitiserSettings, open_digitiser
 from photic.drivers.elliptec import RotationMount
 from photic.drivers.transport import open_link
+from photic.dsp.pulse_names import CHANNELS
 from photic.errors import PhoticError, UsageError
 from photic.formats.atomic import check_output
-from photic.formats.text import read_text
+from photic.formats.text import read_toml
 from photic.progress import Progress, no_progress
 from photic.settings import Settings, validate
 
@@ -75,10 +74,8 @@ class Rig(Settings):
 def rig_of_station(config: Path | str, instrument: str = "pfsa", **devices: Any) -> Rig:
     """A rig with a station's digitiser and gains. The station need not have its calibration yet."""
     try:
-        table = tomllib.loads(read_text(Path(config), 1 << 20))["instruments"][instrument]
+        table = read_toml(Path(config))["instruments"][instrument]
         station = {key.lower().replace("-", "_"): value for key, value in table.items()}
-    except tomllib.TOMLDecodeError as error:
-        raise PhoticError(f"{config} is not valid TOML: {error}") from error
     except (KeyError, TypeError, AttributeError):
         raise UsageError(
             f"{config} has no [instruments.{instrument}]. Name yours with --instrument."

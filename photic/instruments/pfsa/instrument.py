@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 from photic.drivers.digitisers.cards import open_digitiser
+from photic.dsp.pulse_names import CHANNELS
 from photic.errors import UsageError
+from photic.formats.fcs import write_fcs
 from photic.formats.output import Writer
 from photic.instruments.base import Command, Feed, Instrument, Session, Source
 from photic.instruments.pfsa import alerts, sampling
 from photic.instruments.pfsa.acquisition import acquire
 from photic.pipelines.pfsa import records
 from photic.pipelines.pfsa.assets import load_assets
-from photic.pipelines.pfsa.detection import CHANNELS, Detector, Wiring
+from photic.pipelines.pfsa.detection import Detector, Wiring
 from photic.pipelines.pfsa.measurer import measure
 from photic.pipelines.pfsa.pipeline import PfsaPipeline
 from photic.pipelines.pfsa.settings import PfsaSettings
@@ -130,6 +132,4 @@ class Pfsa(Instrument[PfsaSettings]):
 
     @classmethod
     def export_writers(cls, metadata: Path | None, assets: Sequence[Path] = ()) -> Mapping[str, Writer]:
-        from photic.formats.fcs import write_fcs  # It brings polars, which a station has no need of.
-
         return {".fcs": write_fcs}

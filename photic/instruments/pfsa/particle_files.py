@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from photic.calibration.beads import BeadCalibration, Counting
+from photic.dsp.pulse_names import TRIGGER_CONDITIONS
 from photic.errors import PhoticError
 from photic.formats.bundle import check_conditions
 from photic.formats.simulated import cells_say_simulated, declares_simulated
 from photic.formats.table import Column, Schema, Table
 from photic.formats.table_layout import name_key
-from photic.pipelines.pfsa.detection import TRIGGER_CONDITIONS
 
 if TYPE_CHECKING:
     from photic.formats.text_table import TextTable

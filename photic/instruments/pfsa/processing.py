@@ -1,18 +1,19 @@
 """`photic pfsa process`: a recorded signal in, a table of particles out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from photic.calibration.analyser import load_calibration
+from photic.dsp.pulse_names import CHANNELS
 from photic.errors import PhoticError, UsageError
 from photic.formats.fcs import write_fcs
 from photic.formats.output import write_tables
 from photic.formats.signals import open_signal
 from photic.models.particles.classifier import load_classifier
 from photic.pipelines.pfsa.arrays import Options, ParticleFinder
-from photic.pipelines.pfsa.detection import CHANNELS
 from photic.pipelines.pfsa.tally import Tally
 from photic.progress import Progress, no_progress
 
@@ -27,6 +28,8 @@ class Processed:
     units: str
     counts: Mapping[str, int]
     """By label, if there is a model."""
+    notes: Sequence[str]
+    """Reasons to doubt the result."""
 
 
 def process(
@@ -54,12 +57,33 @@ def process(
                 "If the recording is simulated too, add --simulated."
             )
     inputs = [Path(path) for path in (recording, calibration, model) if path]
-    with open_signal(Path(recording), channels, CHANNELS, progress) as signal:
+    with open_signal(Path(recording), channels, CHANNELS) as signal:
         given = Options(_settle_rate(rate_hz, signal.rate_hz, recording), **options)
-        finder = ParticleFinder(signal.blocks, given, analyser, classifier, str(recording))
-        write_tables(finder.tables(), output, inputs=inputs, writers={".fcs": write_fcs})
+        finder = ParticleFinder(signal, given, analyser, classifier)
+        with closing(finder.tables(progress=progress)) as tables:  # Its threads must end before the file.
+            write_tables(tables, output, inputs=inputs, writers={".fcs": write_fcs})
     counts = dict(zip(classifier.labels, finder.tally.counts.tolist(), strict=True)) if classifier else {}
-    return Processed(finder.tally, signal.channels, finder.polarity, finder.conditions["units"], counts)
+    notes = [*signal.notes, *_doubts(finder)]
+    return Processed(
+        finder.tally, signal.channels, finder.polarity, finder.conditions["units"], counts, notes
+    )
+
+
+def _doubts(finder: ParticleFinder) -> Iterator[str]:
+    tally = finder.tally
+    if finder.is_polarity_guessed:
+        taken, other = ("up", "negative") if finder.polarity > 0 else ("down", "positive")
+        yield (
+            f"The start of the recording does not show which way pulses go, so they were taken to go "
+            f"{taken}. If they do not, add --polarity {other}."
+        )
+    if tally.glowing_s:
+        yield (
+            f"For {tally.glowing_s:.3g} s the baseline was itself like pulses, or at the limit, so "
+            "most particles were missed. If the sample was dense, dilute it."
+        )
+    if tally.unsettled_s:
+        yield f"The baseline was lost for {tally.unsettled_s:.3g} s: a step, a bubble, or too dense a sample."
 
 
 def _settle_rate(given_hz: float | None, stated_hz: float | None, recording: Path | str) -> float:

@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import itertools
 import math
-import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from photic.calibration.analyser import AnalyserCalibration
+from photic.calibration.analyser import AnalyserCalibration, check_matrix
 from photic.dsp.pulse_features import FeatureExtractor
-from photic.dsp.pulse_names import FEATURE_NAMES
+from photic.dsp.pulse_names import CHANNEL_COUNT, CHANNELS, FEATURE_NAMES
 from photic.dsp.pulse_scan import SPAN
 from photic.dsp.pulse_trigger import Pulses
 from photic.errors import PhoticError, UsageError
-from photic.formats.signals import BLOCK_FRAMES, as_frames
+from photic.formats.signals import Signal, array_signal
 from photic.formats.table import Schema, Table, concatenate
 from photic.pipelines.pfsa.detection import (
-    CHANNELS,
     PEAK_FRACTION,
     Detection,
     Detector,
@@ -28,16 +27,28 @@ from photic.pipelines.pfsa.detection import (
     matrix_polarity,
     stated_polarity,
 )
+from photic.pipelines.pfsa.frames import checked_frames, is_ready
 from photic.pipelines.pfsa.measurer import accept_model, measure, particle_columns, provenance
 from photic.pipelines.pfsa.survey import INT16_RAIL, find_polarity, find_rail, find_resolution
 from photic.pipelines.pfsa.tally import Tally
-from photic.threads import map_on_threads
+from photic.progress import Progress, no_progress
+from photic.threads import core_count, map_on_threads, one_ahead
 
 if TYPE_CHECKING:
     from photic.models.particles.classifier import Classifier
 
 _SURVEY_BLOCKS = 4
-_NEEDS_ALL_FOUR = [name for name in FEATURE_NAMES if name[0] in "quvd"]
+_MOST_THREADS = 4  # One trigger keeps no more busy, and each holds a block.
+_TALLY_EVERY = 100  # Batches of spans, since adding any number of them takes about as long.
+_ABSENT_FEATURES = {
+    1: [name for name in FEATURE_NAMES if not name.startswith("i_")],
+    4: ["f_mean"],
+    5: [],
+}
+"""By the number of channels recorded."""
+
+_Block = tuple[np.ndarray, FeatureExtractor]
+_Job = tuple[list[Pulses], FeatureExtractor]
 
 
 @dataclass(frozen=True)
@@ -61,10 +72,10 @@ class Options:
         if not 0.01 <= self.peak_fraction <= 0.9:
             raise UsageError(f"The peak fraction must be from 0.01 to 0.9, not {self.peak_fraction}.")
         scale = np.asarray(1 if self.volts_per_count is None else self.volts_per_count, float)
-        if scale.size not in (1, len(CHANNELS)) or not np.all((scale > 0) & np.isfinite(scale)):
+        if scale.size not in (1, CHANNEL_COUNT) or not np.all((scale > 0) & np.isfinite(scale)):
             raise UsageError("Volts per count must be one positive number, or five.")
-        skew = np.zeros(len(CHANNELS)) if self.skew_samples is None else np.asarray(self.skew_samples, float)
-        if skew.shape != (len(CHANNELS),) or not np.all(np.abs(skew) <= 1):
+        skew = np.zeros(CHANNEL_COUNT) if self.skew_samples is None else np.asarray(self.skew_samples, float)
+        if skew.shape != (CHANNEL_COUNT,) or not np.all(np.abs(skew) <= 1):
             raise UsageError("The skew must be five numbers, none of them more than one sample.")
 
 
@@ -73,43 +84,39 @@ class ParticleFinder:
 
     def __init__(
         self,
-        blocks: Iterable[np.ndarray],
+        signal: Signal,
         options: Options,
         calibration: AnalyserCalibration | None,
         model: Classifier | None = None,
-        source: str = "The array",
     ) -> None:
-        """`blocks` have 5 columns, or 4 (no F), or 1 (intensity alone, which needs no calibration)."""
-        self._options, self._source, self._blocks = options, source, iter(blocks)
+        """The signal has 5 channels, or 4 (no F), or 1 (intensity alone, which needs no calibration)."""
+        self._signal, self._options, self._channels = signal, options, len(signal.channels)
+        self._matrix, calibrated_polarity = self._take_matrix(calibration)
+        self._blocks = checked_frames(signal)
         first = next(self._blocks, None)
-        if first is None or not len(first):
-            raise PhoticError(f"{source} holds no samples.")
-        self._channels = first.shape[1]
+        if first is None:
+            raise PhoticError(f"{signal.source} holds no samples.")
+        self._blocks = _after([first], self._blocks)
         self._has_int16_rails = first.dtype == np.int16
-        self._frames = 0
-        is_counts = first.dtype.kind in "iu"
-        self._matrix, measured_polarity = self._take_matrix(calibration)
-        head = [self._five_columns(first)]
-        resolution = 1.0 if is_counts else find_resolution(head[0])
+        resolution = 1.0 if signal.is_counts else find_resolution(first)
         polarity = stated_polarity(options.detection)
-        knows_polarity = calibration and (calibration.measurements or calibration.simulated)
-        if not knows_polarity:  # A bare matrix may be of either sign.
-            polarity = polarity or self._survey(head, resolution)
-        polarity = polarity or measured_polarity
-        self._blocks = itertools.chain(head, map(self._five_columns, self._blocks))
-        self._detector = Detector(self._wiring(polarity, resolution), options.detection)
-        units = "counts" if is_counts and options.volts_per_count is None else "V"
+        if calibration and (calibration.measurements or calibration.simulated):
+            polarity = polarity or calibrated_polarity  # Whereas a bare matrix may be of either sign.
+        polarity = polarity or self._survey(resolution)
+        self.polarity, self.is_polarity_guessed = polarity or calibrated_polarity, polarity is None
+        self._detector = Detector(self._wiring(self.polarity, resolution), options.detection)
+        units = "counts" if signal.is_counts and options.volts_per_count is None else "V"
         self.conditions = options.detection.conditions(options.rate_hz, options.peak_fraction, units)
         self._model = accept_model(model, self.conditions, options.simulated) if model else None
         columns = particle_columns(units, calibration.id if calibration else "", self._model)
         self.schema = Schema("particles", columns, attrs=provenance(self.conditions, options.simulated))
-        self.polarity = polarity
         self.tally = Tally()
 
     def _take_matrix(self, calibration: AnalyserCalibration | None) -> tuple[np.ndarray, int]:
-        if self._channels not in (1, 4, 5):
+        """For positive pulses; and the direction of those that it was made from."""
+        if self._channels not in _ABSENT_FEATURES:
             raise PhoticError(
-                f"{self._source} has {self._channels} channels, not 5 ({', '.join(CHANNELS)}), 4 or 1."
+                f"{self._signal.source} has {self._channels} channels, not 5 ({', '.join(CHANNELS)}), 4 or 1."
             )
         if self._channels == 1:
             return np.diag([1.0, 0, 0, 0]), 1
@@ -121,82 +128,91 @@ class ParticleFinder:
         polarity = matrix_polarity(calibration.matrix)
         return polarity * calibration.matrix, polarity
 
-    def _five_columns(self, block: np.ndarray) -> np.ndarray:
-        if block.dtype != np.int16:
-            with np.errstate(over="ignore"):
-                block = np.asarray(block, np.float32)
-            if not max(block.max(), -block.min()) < 1e15:  # Squares must stay finite too.
-                row, column = np.argwhere(~(np.abs(block) < 1e15))[0]
-                raise PhoticError(
-                    f"{self._source}: sample {self._frames + row} of channel {column + 1} is "
-                    f"{block[row, column]:g}. Every sample must be a measured number."
-                )
-        self._frames += len(block)
-        missing = len(CHANNELS) - self._channels  # Copies stand in for these, with no weight.
-        return np.pad(block, ((0, 0), (0, missing)), "edge") if missing else np.ascontiguousarray(block)
-
-    def _survey(self, head: list[np.ndarray], resolution: float) -> int | None:
-        """Read ahead, into `head`, until the pulses' direction shows."""
-        while (polarity := find_polarity(head[-1], resolution)) is None and len(head) < _SURVEY_BLOCKS:
-            if (block := next(self._blocks, None)) is None:
+    def _survey(self, resolution: float) -> int | None:
+        """Look ahead until the pulses' direction shows."""
+        head, polarity = [], None
+        for block in itertools.islice(self._blocks, _SURVEY_BLOCKS):
+            head.append(block)
+            if polarity := find_polarity(block, resolution):
                 break
-            head.append(self._five_columns(block))
+        self._blocks = _after(head, self._blocks)
         return polarity
 
     def _wiring(self, polarity: int, resolution: float) -> Wiring:
-        options, zeros = self._options, np.zeros(len(CHANNELS))
+        options, zeros = self._options, np.zeros(CHANNEL_COUNT)
         scale = np.asarray(1.0 if options.volts_per_count is None else options.volts_per_count)
-        scale = scale * (np.arange(len(CHANNELS)) < self._channels)
+        scale = scale * (np.arange(CHANNEL_COUNT) < self._channels)
         skew = zeros if options.skew_samples is None else np.asarray(options.skew_samples, float)
         rail = INT16_RAIL if self._has_int16_rails else np.inf
         low, high = (-rail, rail) if options.clip_level is None else (options.clip_level,) * 2
         return Wiring(options.rate_hz, scale, zeros, skew, low, high, polarity, resolution)
 
-    def tables(self, threads: int | None = None) -> Iterator[Table]:
-        """The particles in order, in one or more tables. While the trigger runs, other threads measure."""
-        threads = threads or os.cpu_count() or 1
+    def tables(
+        self, threads: int | None = None, progress: Progress = no_progress
+    ) -> Generator[Table, None, None]:
+        """The particles in order, in one or more tables. While the trigger runs, others read and measure."""
+        threads = threads or min(core_count(), _MOST_THREADS)
         if threads == 1:
-            yield from map(self._count, itertools.starmap(self._measure, self._pulses()))
+            yield from map(self._count, map(self._measure, self._pulses(self._read(), progress)))
             return
-        yield from map(self._count, map_on_threads(lambda job: self._measure(*job), self._pulses(), threads))
+        with (
+            closing(one_ahead(self._read())) as blocks,
+            closing(map_on_threads(self._measure, self._pulses(blocks, progress), threads)) as tables,
+        ):
+            yield from map(self._count, tables)
 
     def whole_table(self) -> Table:
         """On one thread. Measuring straight into one table saves a copy, but holds every block till then."""
         tables = [
-            self._count(self._measure([pulses for batches, _ in jobs for pulses in batches], extractor))
-            for extractor, jobs in itertools.groupby(self._pulses(), lambda job: job[1])
+            self._count(self._measure(([pulses for batches, _ in jobs for pulses in batches], extractor)))
+            for extractor, jobs in itertools.groupby(self._pulses(self._read()), lambda job: job[1])
         ]
         return concatenate(tables)
 
-    def _pulses(self) -> Iterator[tuple[list[Pulses], FeatureExtractor]]:
-        """Each block's pulses, and what measures them."""
-        trigger, rail = self._detector.trigger(), np.inf
-        extractor = self._detector.extractor(self._matrix, self._options.peak_fraction)
-        spans = []
-        for block in itertools.chain(self._blocks, [None]):
-            if block is not None and not self._has_int16_rails and self._options.clip_level is None:
+    def _read(self) -> Iterator[_Block]:
+        """Each block, and what measures it: the level at which samples clip may only show part of the way."""
+        extractor, rail = self._extractor(self._detector.wiring), np.inf
+        for block in self._blocks:
+            if not self._has_int16_rails and self._options.clip_level is None:
                 known, rail = rail, find_rail(block, self.polarity, rail)
-                extractor = extractor if rail == known else self._extractor_with_rail(rail)
-            batches = trigger.finish() if block is None else trigger.feed(block, is_urgent=False)
-            spans += [pulses.spans for pulses in batches]
-            if batches:
-                yield batches, extractor
-            if len(spans) > 100 or block is None:
-                self.tally.add_spans(np.concatenate(spans, dtype=SPAN), self._detector)
-                spans = []
+                if rail != known:
+                    extractor = self._extractor(
+                        replace(self._detector.wiring, clip_low=-rail, clip_high=rail)
+                    )
+            yield block, extractor
 
-    def _extractor_with_rail(self, rail: float) -> FeatureExtractor:
-        wiring = replace(self._detector.wiring, clip_low=-rail, clip_high=rail)
+    def _extractor(self, wiring: Wiring) -> FeatureExtractor:
         return Detector(wiring, self._options.detection).extractor(self._matrix, self._options.peak_fraction)
 
-    def _measure(self, batches: Sequence[Pulses], extractor: FeatureExtractor) -> Table:
-        absent = {1: [*_NEEDS_ALL_FOUR, "f_mean"], 4: ["f_mean"]}.get(self._channels, [])
-        return Table(self.schema, measure(batches, extractor, self._model, absent))
+    def _pulses(self, blocks: Iterator[_Block], progress: Progress = no_progress) -> Iterator[_Job]:
+        trigger, spans = self._detector.trigger(), []
+        for block, extractor in blocks:
+            if len(spans) > _TALLY_EVERY:
+                self.tally.add_spans(np.concatenate(spans, dtype=SPAN), self._detector)
+                spans.clear()
+            if batches := trigger.feed(block, is_urgent=False):
+                spans += [pulses.spans for pulses in batches]
+                yield batches, extractor
+            progress(trigger.end, max(trigger.end, self._signal.frames))
+        batches = trigger.finish()
+        spans += [pulses.spans for pulses in batches]
+        self.tally.add_spans(np.concatenate(spans, dtype=SPAN), self._detector)
+        yield batches, extractor
+
+    def _measure(self, job: _Job) -> Table:
+        return Table(self.schema, measure(*job, self._model, _ABSENT_FEATURES[self._channels]))
 
     def _count(self, table: Table) -> Table:
         counts = np.bincount(table["label"], minlength=len(self._model.labels)) if self._model else None
         self.tally.add_particles(table["flags"], counts)
         return table
+
+
+def _after(head: list[np.ndarray], rest: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    """Unlike `itertools.chain`, this lets go of each block of `head` as it passes."""
+    while head:
+        yield head.pop(0)
+    yield from rest
 
 
 @dataclass(frozen=True)
@@ -227,11 +243,10 @@ def find_particles(
     """
     if matrix is not None and not isinstance(matrix, AnalyserCalibration):
         matrix = AnalyserCalibration(np.asarray(matrix, float))
-    frames = as_frames(np.asarray(samples), "The array")
-    blocks = (frames[start : start + BLOCK_FRAMES] for start in range(0, len(frames), BLOCK_FRAMES))
-    finder = ParticleFinder(blocks, Options(rate_hz, **options), matrix, model)
-    is_read_in_place = frames.flags.c_contiguous and frames.shape[1] == len(CHANNELS)
-    if threads == 1 and is_read_in_place and frames.dtype in (np.int16, np.float32):
+        check_matrix(matrix.matrix, "The calibration")
+    samples = np.asarray(samples)
+    finder = ParticleFinder(array_signal(samples), Options(rate_hz, **options), matrix, model)
+    if threads == 1 and is_ready(samples):
         particles = finder.whole_table()
     else:
         particles = concatenate(list(finder.tables(threads)))

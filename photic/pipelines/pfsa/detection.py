@@ -8,12 +8,11 @@ from pydantic import Field, model_validator
 
 from photic.dsp.pulse_features import FeatureExtractor
 from photic.dsp.pulse_filter import channel_taps, lowpass_taps
+from photic.dsp.pulse_names import CHANNELS, Channel
 from photic.dsp.pulse_trigger import Trigger, TriggerRules
 from photic.errors import UsageError
 from photic.settings import Settings
 
-Channel = Literal["I1", "I2", "I3", "I4", "F"]
-CHANNELS: tuple[Channel, ...] = ("I1", "I2", "I3", "I4", "F")
 PEAK_FRACTION = 0.1
 PeakFraction = Annotated[float, Field(ge=0.01, le=0.9)]
 _LOWEST_CUTOFF = 1 / 500  # Of the rate. The filter then has 400 taps.
@@ -70,10 +69,6 @@ class Detection(Settings):
     @property
     def trigger_channels_in_order(self) -> list[str]:
         return [channel for channel in CHANNELS if channel in self.trigger_channels]
-
-
-TRIGGER_CONDITIONS = frozenset({"threshold_sigma", "least_threshold_v", "trigger_channels"})
-"""These decide which particles are counted, but hardly change their features, so a model ignores them."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from photic.dsp.pulse_features import FeatureExtractor
-from photic.dsp.pulse_names import FEATURE_NAMES, FLAG_NAMES, SHAPE_NAMES
+from photic.dsp.pulse_names import FEATURE_NAMES, FLAG_NAMES, SHAPE_NAMES, TRIGGER_CONDITIONS
 from photic.dsp.pulse_trigger import Pulses
 from photic.errors import PhoticError
 from photic.formats.bundle import check_conditions
 from photic.formats.record import encode_json
 from photic.formats.table import Column
-from photic.pipelines.pfsa.detection import TRIGGER_CONDITIONS
 
 if TYPE_CHECKING:
     from photic.models.particles.classifier import Classifier

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from photic.dsp.pulse_lanes import WIDTH
-from photic.dsp.pulse_scan import CHANNELS, SPAN, WINDOW
+from photic.dsp.pulse_names import CHANNEL_COUNT
+from photic.dsp.pulse_scan import SPAN, WINDOW
 from photic.dsp.pulse_trigger import Pulses
 from photic.errors import PhoticError
 from photic.formats.record import Record
@@ -24,7 +25,7 @@ _WIRING = struct.Struct("<d15f3h6x")
 _STAMP = struct.Struct("<qq")
 _SIZES = struct.Struct("<III4x")
 _BODY = _WIRING.size + _STAMP.size
-_FRAME_BYTES = 2 * CHANNELS
+_FRAME_BYTES = 2 * CHANNEL_COUNT
 _MOST_SAMPLES = 1 << 20
 
 
@@ -56,7 +57,7 @@ def encode_wiring(wiring: Wiring) -> bytes:
 @functools.lru_cache(maxsize=4)
 def decode_wiring(encoded: bytes) -> Wiring:
     rate_hz, *scaling, clip_low, clip_high, polarity = _WIRING.unpack(encoded)
-    volts_per_count, offset_v, skew_samples = np.reshape(scaling, (3, CHANNELS))
+    volts_per_count, offset_v, skew_samples = np.reshape(scaling, (3, CHANNEL_COUNT))
     if not (
         0 < rate_hz < 1e12 and np.isfinite(scaling).all() and max(abs(skew_samples)) <= 1 == abs(polarity)
     ):
@@ -81,7 +82,7 @@ def encode_samples(wiring: bytes, stamp: Stamp, block: np.ndarray) -> bytes:
 def decode_samples(record: Record) -> np.ndarray:
     if (len(record.payload) - _BODY) % _FRAME_BYTES:
         raise _malformed(record)
-    return np.frombuffer(record.payload, "<i2", offset=_BODY).reshape(-1, CHANNELS)
+    return np.frombuffer(record.payload, "<i2", offset=_BODY).reshape(-1, CHANNEL_COUNT)
 
 
 def encode_windows(wiring: bytes, stamp: Stamp, found: Sequence[Pulses], margin: int) -> bytes:
@@ -116,8 +117,11 @@ def decode_windows(record: Record, margin: int) -> Pulses:
     )
     if not is_sound or len(payload) - body != frames * _FRAME_BYTES:
         raise _malformed(record)
-    samples = np.empty((frames + WIDTH, CHANNELS), np.int16)
-    samples[:frames], samples[frames:] = np.frombuffer(payload, "<i2", offset=body).reshape(-1, CHANNELS), 0
+    samples = np.empty((frames + WIDTH, CHANNEL_COUNT), np.int16)
+    samples[:frames], samples[frames:] = (
+        np.frombuffer(payload, "<i2", offset=body).reshape(-1, CHANNEL_COUNT),
+        0,
+    )
     return Pulses(samples, windows, spans)
 
 

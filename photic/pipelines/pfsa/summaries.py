@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from photic.calibration.beads import Counting
+from photic.dsp.pulse_names import CHANNELS
 from photic.formats.table import TIME, Axis, Column, Schema, Table, View
 from photic.pipelines.pfsa.assets import Assets
-from photic.pipelines.pfsa.detection import CHANNELS
 from photic.pipelines.pfsa.measurer import provenance
 from photic.pipelines.pfsa.tally import Tally
 

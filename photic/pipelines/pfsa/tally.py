@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from photic.dsp.pulse_names import CLIPPED, COINCIDENT
-from photic.pipelines.pfsa.detection import CHANNELS, Detector
+from photic.dsp.pulse_names import CHANNELS, CLIPPED, COINCIDENT
+from photic.pipelines.pfsa.detection import Detector
 
 _SWAMPED_SHARE = 0.5
 

@@ -3,12 +3,13 @@ import polars as pl
 import pytest
 from nptdms import ChannelObject, TdmsWriter
 
-from photic.dsp.pulse_names import FEATURE_NAMES
+from photic.dsp.pulse_names import CHANNELS, FEATURE_NAMES
 from photic.errors import PhoticError
-from photic.formats import signals
+from photic.formats import signals, table_blocks
 from photic.formats.hdf5 import read_hdf5
+from photic.instruments.pfsa import processing
 from photic.pipelines.pfsa.arrays import find_particles
-from photic.pipelines.pfsa.detection import CHANNELS, Detection
+from photic.pipelines.pfsa.detection import Detection
 from photic.simulators.pfsa.recording import simulate
 from tests.pfsa_signals import MATRIX, RATE_HZ, STOKES, make_signal
 
@@ -132,7 +133,7 @@ def test_text_files_whole_and_in_pieces(process, tmp_path, monkeypatch, header, 
     columns = np.column_stack([np.arange(len(VOLTS)) / RATE_HZ, VOLTS])[:, order]
     np.savetxt(tmp_path / "in.csv", columns, "%.6f", ",", header=header, comments="")
     assert_right(whole := process(tmp_path / "in.csv"))
-    monkeypatch.setattr(signals, "_TEXT_PIECE_CHARACTERS", 200_000)
+    monkeypatch.setattr(table_blocks, "BLOCK_BYTES", 200_000)
     monkeypatch.setattr(signals, "BLOCK_FRAMES", 5000)
     assert process(tmp_path / "in.csv").equals(whole)
 
@@ -140,6 +141,24 @@ def test_text_files_whole_and_in_pieces(process, tmp_path, monkeypatch, header, 
     lines[11_000] = lines[11_000].rpartition(",")[0] + ","
     (tmp_path / "in.csv").write_text("\n".join(lines))
     assert "line 11001" in process(tmp_path / "in.csv")
+
+
+def test_whole_numbers_in_a_text_file_are_counts(process, tmp_path):
+    np.savetxt(tmp_path / "in.csv", COUNTS, "%d", ",")
+    table = process(tmp_path / "in.csv", output="out.h5")
+    assert table.schema["i_mean"].units == "counts"
+    np.testing.assert_array_equal(table["i_mean"], process(COUNTS, output="out.h5")["i_mean"])
+    assert (
+        process(tmp_path / "in.csv", "--volts-per-count", 1e-3, output="out.h5").schema["i_mean"].units == "V"
+    )
+
+
+def test_an_unnamed_column_of_times_does_not_pass_for_a_detector(process, tmp_path):
+    timed = np.column_stack([np.arange(len(VOLTS)) / RATE_HZ, VOLTS[:, :4]])
+    np.savetxt(tmp_path / "in.csv", timed, "%.6f", ",")
+    assert "channel 1 only rises" in process(tmp_path / "in.csv")
+    assert "channel 1 only rises" in process(timed)
+    assert_right(process(timed, "--channels", "2,3,4,5"))
 
 
 def write_tdms(path):
@@ -155,6 +174,32 @@ def test_a_tdms_file_of_many_segments_states_its_own_rate(process, tmp_path, mon
     monkeypatch.setattr(signals, "BLOCK_FRAMES", 5000)
     write_tdms(tmp_path / "in.tdms")
     assert_right(process(tmp_path / "in.tdms", rate=None))
+
+
+def test_a_tdms_file_that_was_cut_short_says_so(tmp_path):
+    write_tdms(path := tmp_path / "in.tdms")
+    assert processing.process(path, tmp_path / "out.csv", channels=["1"]).notes == []
+    path.write_bytes(path.read_bytes()[:-800])
+    found = processing.process(path, tmp_path / "out.csv", channels=["5"])
+    assert found.tally.live_s == pytest.approx(11_900 / RATE_HZ)
+    assert found.notes == ["The file was cut short while it was written. Its first 11,900 samples were read."]
+
+
+def test_a_direction_that_had_to_be_guessed_is_admitted(tmp_path, monkeypatch):
+    monkeypatch.setattr(signals, "BLOCK_FRAMES", 5000)
+    np.save(path := tmp_path / "in.npy", -make_signal(40_000, [30_000, 35_000])[:, 0])
+    guessed = processing.process(path, tmp_path / "out.csv", rate_hz=RATE_HZ)
+    assert "--polarity negative" in guessed.notes[0]
+    told = processing.process(
+        path, tmp_path / "out.csv", rate_hz=RATE_HZ, detection=Detection(polarity="negative")
+    )
+    assert (guessed.tally.particles, told.tally.particles, told.notes) == (0, 2, [])
+
+
+@pytest.mark.parametrize("matrix", [np.ones((4, 4)), np.eye(3), np.full((4, 4), np.nan)])
+def test_an_array_that_cannot_be_the_matrix_is_refused(matrix):
+    with pytest.raises(PhoticError, match="The calibration"):
+        find_particles(COUNTS, RATE_HZ, matrix)
 
 
 @pytest.mark.parametrize("suffix", ["npy", "tdms"])
@@ -211,8 +256,9 @@ def test_a_recording_too_dense_to_count_says_so(photic, tmp_path):
     assert find_particles(water.counts, RATE_HZ, water.matrix).looks_swamped
     assert not find_particles(COUNTS, RATE_HZ, MATRIX).looks_swamped
     np.save(tmp_path / "in.npy", water.counts[:, 0])
-    words = ["pfsa", "process", tmp_path / "in.npy", "--rate", RATE_HZ, "-o", tmp_path / "out.csv"]
-    assert "most particles were missed" in photic(*words).err
+    for output in ("out.csv", "campaign/{name}.csv"):
+        words = ["pfsa", "process", tmp_path / "in.npy", "--rate", RATE_HZ, "-o", tmp_path / output]
+        assert "most particles were missed" in photic(*words).err
 
 
 def test_a_campaign_gives_what_the_plain_command_does(process, photic, tmp_path):
@@ -224,9 +270,10 @@ def test_a_campaign_gives_what_the_plain_command_does(process, photic, tmp_path)
     assert "1 skipped" in photic(*words).err
 
 
-def test_threads_and_block_edges_change_nothing():
+@pytest.mark.parametrize("dtype", [np.int16, np.float64])
+def test_threads_and_block_edges_change_nothing(dtype):
     centres = np.arange(500, 1_100_000, 997)
-    counts = np.tile(make_signal(99_700, centres[:100]), (11, 1))
+    counts = np.tile(make_signal(99_700, centres[:100]), (11, 1)).astype(dtype)
     alone, shared = (find_particles(counts, RATE_HZ, MATRIX, threads=threads) for threads in (1, 3))
     assert alone.pulses == len(alone.particles) == pytest.approx(1100, abs=1)
     assert alone.live_s == pytest.approx(len(counts) / RATE_HZ)
