@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from photic.dsp.stacked_constraints import ANCHORS_NM
+from photic.dsp.stacked_limits import ANCHORS_NM
 from photic.models.pigments.hplc import with_sums
 from photic.models.pigments.spectra import VISIBLE_NM, Spectra
 from photic.models.pigments.training import MatchUps

@@ -8,15 +8,19 @@ _MAX_PIVOTS = 10_000
 
 
 @kernel
-def _solve_held(
+def _hold_at_zero(
     inverse: np.ndarray,
     free_fit: np.ndarray,
+    is_held: np.ndarray,
     held: np.ndarray,
-    count: int,
     work: np.ndarray,
     force: np.ndarray,
-) -> None:
-    """The multipliers that bring the first `count` terms in `held` to zero, by elimination."""
+) -> int:
+    """List the held terms, find the multipliers that bring them to zero by elimination, and count them."""
+    count = 0
+    for term in range(len(is_held)):
+        held[count] = term
+        count += is_held[term]
     for row in range(count):
         force[row] = -free_fit[held[row]]
         for column in range(count):
@@ -31,19 +35,20 @@ def _solve_held(
         for column in range(row + 1, count):
             force[row] -= work[row, column] * force[column]
         force[row] /= work[row, row]
+    return count
 
 
 @kernel
-def constrain_to_non_negative(free_fits: np.ndarray, inverse_grams: np.ndarray) -> np.ndarray:
-    """Turn ordinary least-squares fits (rows, terms) into the non-negative ones.
-
-    `inverse_grams` holds inv(B'B) for the basis B: one for all rows, or one per row. This is block
-    principal pivoting on the dual problem, whose size is the number of terms held at zero: few.
-    """
+def _constrain(
+    free_fits: np.ndarray,
+    inverse_grams: np.ndarray,
+    fits: np.ndarray,
+    marks: np.ndarray,
+    held: np.ndarray,
+    work: np.ndarray,
+) -> None:
     rows, terms = free_fits.shape
-    fits = np.empty_like(free_fits)
-    is_held, is_wrong = np.empty(terms, np.bool_), np.empty(terms, np.bool_)
-    held, work, force = np.empty(terms, np.int64), np.empty((terms, terms)), np.empty(terms)
+    is_held, is_wrong, force = marks[0], marks[1], work[terms]
     for row in range(rows):
         inverse, free_fit, fit = inverse_grams[row % len(inverse_grams)], free_fits[row], fits[row]
         tolerance = 0.0
@@ -52,12 +57,9 @@ def constrain_to_non_negative(free_fits: np.ndarray, inverse_grams: np.ndarray) 
             tolerance += 1e-13 * abs(free_fit[term])
         fewest_wrong = terms + 1
         for _ in range(_MAX_PIVOTS):
-            count = 0
+            count = _hold_at_zero(inverse, free_fit, is_held, held, work, force)
             for term in range(terms):
-                held[count] = term
-                count += is_held[term]
                 fit[term] = free_fit[term]
-            _solve_held(inverse, free_fit, held, count, work, force)
             for place in range(count):
                 for term in range(terms):
                     fit[term] += force[place] * inverse[held[place], term]
@@ -78,5 +80,17 @@ def constrain_to_non_negative(free_fits: np.ndarray, inverse_grams: np.ndarray) 
             # Swapping all at once can cycle. Swapping only the last, whenever progress stalls, cannot.
             for term in range(terms):
                 is_held[term] ^= is_wrong[term] and (wrong < fewest_wrong or term == last_wrong)
-            fewest_wrong = min(wrong, fewest_wrong)
+            if wrong < fewest_wrong:
+                fewest_wrong = wrong
+
+
+def constrain_to_non_negative(free_fits: np.ndarray, inverse_grams: np.ndarray) -> np.ndarray:
+    """Turn ordinary least-squares fits (rows, terms) into the non-negative ones.
+
+    `inverse_grams` holds inv(B'B) for the basis B: one for all rows, or one per row. This is block
+    principal pivoting on the dual problem, whose size is the number of terms held at zero: few.
+    """
+    terms, fits = free_fits.shape[1], np.empty_like(free_fits)
+    scratch = np.empty((2, terms), bool), np.empty(terms, np.int64), np.empty((terms + 1, terms))
+    _constrain(free_fits, inverse_grams, fits, *scratch)
     return fits

@@ -5,42 +5,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import PositiveFloat
 
 from photic.errors import PhoticError
 from photic.formats.table import Column, Schema, Table, View
 from photic.models.pigments import optics
-from photic.models.pigments.estimates import LINE_HEIGHT, Retrieval, Task, estimate_columns
+from photic.models.pigments.choices import Quantity, Task
+from photic.models.pigments.estimates import LINE_HEIGHT, Retrieval, estimate_columns
 from photic.models.pigments.model import load_model
-from photic.models.pigments.published import ChlorophyllSource, Published, ThreeComponentSource
-from photic.models.pigments.spectra import Quantity, Spectra
-from photic.models.pigments.split import SplitMethod
-from photic.settings import AssetFile, Settings
-
-TEMPLATE = """\
-# Pigments and size classes. Without models, they come from published coefficients.
-# [instruments.acs.pigments]
-# pigment_model = "pigments.h5"   # from `photic pigments train`
-# size_model = "sizes.h5"         # from `photic sizes train`
-# split = "stacked"               # how a model of a_ph gets it: stacked, stacked-refit, bricaud or gaussian
-# chlorophyll = "boss2013"        # without a model: also south-china-sea, roesler2013, or your own [A, B]
-# three_component = "brewin2010"  # without a model: also brewin2015 or south-china-sea
-"""
+from photic.models.pigments.published import Published
+from photic.models.pigments.spectra import Spectra
+from photic.pipelines.pigment_settings import PigmentSettings
 
 _DRAWN = ("tchla", "tchlb", "tchlc", "psc", "ppc", "micro", "nano", "pico")
-
-
-class PigmentSettings(Settings):
-    pigment_model: AssetFile | None = None
-    """From `photic pigments train`."""
-    size_model: AssetFile | None = None
-    """From `photic sizes train`."""
-    split: SplitMethod = "stacked"
-    """How a model that was trained on a_ph gets it from a_p or a_t-w."""
-    chlorophyll: ChlorophyllSource | tuple[PositiveFloat, PositiveFloat] = "auto"
-    """Without a model: published coefficients, or A and B of A * line height^B."""
-    three_component: ThreeComponentSource = "brewin2010"
-    """Without a size model: the three-component model's parameters."""
 
 
 def _retrieval(task: Task, path: Path | None, settings: PigmentSettings, simulated: bool) -> Retrieval:

@@ -6,7 +6,8 @@ import pytest
 from photic.errors import PhoticError
 from photic.formats.table import TIME, Column, concatenate
 from photic.models.pigments.training import fit
-from photic.pipelines.pigments import TEMPLATE, PigmentSettings, PigmentStage
+from photic.pipelines.pigment_settings import TEMPLATE, PigmentSettings
+from photic.pipelines.pigments import PigmentStage
 from tests.pigments_support import ACS_NM, made_up_match_ups, with_exponential
 
 TRUTH = made_up_match_ups(30, seed=3, wavelengths_nm=ACS_NM)

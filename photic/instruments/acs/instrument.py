@@ -17,11 +17,10 @@ from photic.errors import PhoticError
 from photic.formats.acs.device import read_device
 from photic.formats.output import Writer
 from photic.formats.table import concatenate
-from photic.instruments.acs.seabass import SeabassWriter
 from photic.instruments.acs.sources import MeterSource, drive_valve, read_lines
 from photic.instruments.acs.warm_up import warm_up
 from photic.instruments.base import Command, Instrument, Session, Source
-from photic.pipelines import pigments
+from photic.pipelines import pigment_settings
 from photic.pipelines.acs import flags
 from photic.pipelines.acs.blanks import BlankLimits, summarise_blank
 from photic.pipelines.acs.pipeline import JUDGE, MEASURE, VALVE, AcsPipeline
@@ -84,7 +83,7 @@ class Valve(Settings):
 class Acs(Instrument[AcsSettings]):
     settings_type = AcsSettings
     pipeline_type = AcsPipeline
-    template = _TEMPLATE + pigments.TEMPLATE
+    template = _TEMPLATE + pigment_settings.TEMPLATE
 
     def __init__(self, settings: AcsSettings) -> None:
         super().__init__(settings)
@@ -203,4 +202,6 @@ class Acs(Instrument[AcsSettings]):
 
     @classmethod
     def export_writers(cls, metadata: Path | None, assets: Sequence[Path] = ()) -> Mapping[str, Writer]:
+        from photic.instruments.acs.seabass import SeabassWriter
+
         return {".sb": SeabassWriter(metadata, assets, log.warning)}

@@ -15,13 +15,12 @@ from photic.instruments.pigments.matching import Window, match
 from photic.instruments.pigments.results import Result, in_blocks
 from photic.instruments.pigments.samples import Reading, read_samples
 from photic.models.pigments import comparison, optics, training
-from photic.models.pigments.estimates import LINE_HEIGHT, Retrieval, Task, estimate_columns
-from photic.models.pigments.holdout import Holdout
+from photic.models.pigments.choices import ChlorophyllSource, Holdout, SplitMethod, Task, ThreeComponentSource
+from photic.models.pigments.estimates import LINE_HEIGHT, Retrieval, estimate_columns
 from photic.models.pigments.method import Options
 from photic.models.pigments.model import Model, load_model
-from photic.models.pigments.published import ChlorophyllSource, Published, ThreeComponentSource
+from photic.models.pigments.published import Published
 from photic.models.pigments.spectra import Spectra
-from photic.models.pigments.split import SplitMethod
 from photic.models.pigments.training import MatchUps
 from photic.progress import Progress, no_progress
 

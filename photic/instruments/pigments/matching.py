@@ -9,7 +9,7 @@ from photic.errors import PhoticError
 from photic.formats.table import NO_TIME
 from photic.instruments.pigments.samples import Samples
 from photic.models.pigments import hplc
-from photic.models.pigments.spectra import Quantity
+from photic.models.pigments.choices import Quantity
 from photic.models.pigments.training import MatchUps, check_units
 
 _DAY_NS = 86_400 * 10**9

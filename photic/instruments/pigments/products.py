@@ -12,6 +12,7 @@ from photic.instruments.pigments.results import Result, in_blocks
 from photic.instruments.pigments.samples import Reading, read_samples
 from photic.models.pigments import hplc, optics
 from photic.models.pigments import split as splitting
+from photic.models.pigments.choices import SplitMethod, Widths
 from photic.models.pigments.estimates import FLAGS, Flag, explain_absence, input_flags, raise_flag
 from photic.models.pigments.model import load_model
 from photic.progress import Progress, no_progress
@@ -21,7 +22,7 @@ def split(
     table: Paths,
     output: str | Path | None = None,
     *,
-    method: splitting.SplitMethod = "stacked",
+    method: SplitMethod = "stacked",
     model: str | Path | None = None,
     reading: Reading | None = None,
     metadata: str | Path | None = None,
@@ -70,7 +71,7 @@ def decompose(
     table: Paths,
     output: str | Path | None = None,
     *,
-    widths: optics.Widths = "paper",
+    widths: Widths = "paper",
     weighted: bool = False,
     reading: Reading | None = None,
     progress: Progress = no_progress,

@@ -7,7 +7,7 @@ from typing import get_args
 import numpy as np
 import polars as pl
 
-from photic.errors import PhoticError, UsageError
+from photic.errors import PhoticError, UsageError, check_choice
 from photic.formats.hdf5 import read_hdf5
 from photic.formats.paths import Paths, as_paths
 from photic.formats.seabass import SeabassTable, is_seabass, read_seabass
@@ -15,8 +15,8 @@ from photic.formats.simulated import cells_say_simulated, is_simulated
 from photic.formats.table import NO_TIME, Table
 from photic.formats.text_table import TextTable, read_table
 from photic.instruments.pigments import columns
-from photic.models.pigments.choices import check_choice
-from photic.models.pigments.spectra import QUANTITY_NAMES, Meter, Quantity, Spectra
+from photic.models.pigments.choices import Meter, Quantity
+from photic.models.pigments.spectra import QUANTITY_NAMES, Spectra
 
 _PLACES = {
     "depth": ("depth", "depth_m"),

@@ -1,11 +1,13 @@
-"""Python callers' choices, which no command line has checked."""
+"""The named choices, apart from the methods, so that options and settings need not import those."""
 
-from typing import Any, get_args
+from typing import Literal
 
-from photic.errors import UsageError
-
-
-def check_choice(name: str, value: object, literal: Any) -> None:
-    """A misspelt choice must not fall through to the last branch of an `if`."""
-    if value not in get_args(literal):
-        raise UsageError(f"{name} must be one of {', '.join(get_args(literal))}, not '{value}'.")
+Task = Literal["pigments", "sizes"]
+Quantity = Literal["aph", "ap", "anw"]
+Meter = Literal["bench", "acs"]
+SplitMethod = Literal["stacked", "stacked-refit", "bricaud", "gaussian"]
+Widths = Literal["paper", "chase"]
+ChlorophyllSource = Literal["auto", "boss2013", "south-china-sea", "roesler2013", "gaussian", "bricaud1995"]
+ThreeComponentSource = Literal["brewin2010", "brewin2015", "south-china-sea"]
+Tuning = Literal["search", "paper"]
+Holdout = Literal["auto", "year", "cruise", "test", "leave-one-out", "permutations", "ratios"]

@@ -10,12 +10,13 @@ import numpy as np
 
 from photic.errors import PhoticError, UsageError
 from photic.formats.table import Column, Schema, Table
-from photic.models.pigments.estimates import Estimates, Task
-from photic.models.pigments.holdout import Holdout, Trial, plan_trials, resolve
+from photic.models.pigments.choices import ChlorophyllSource, Holdout, Task, ThreeComponentSource
+from photic.models.pigments.estimates import Estimates
+from photic.models.pigments.holdout import Trial, plan_trials, resolve
 from photic.models.pigments.method import Options, TooFewRows
 from photic.models.pigments.model import METHODS, Model
 from photic.models.pigments.optics import LINE_NM
-from photic.models.pigments.published import ChlorophyllSource, Published, ThreeComponentSource
+from photic.models.pigments.published import Published
 from photic.models.pigments.scores import STATISTICS, score
 from photic.models.pigments.spectra import Spectra
 from photic.models.pigments.split import ANCHORS_NM, fit_reconstruction, split

@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntFlag, auto
-from typing import Literal, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from photic.formats.table import Column
 from photic.models.pigments.hplc import CONCENTRATION_UNITS, PIGMENTS, SIZES
 from photic.models.pigments.spectra import Spectra
-
-Task = Literal["pigments", "sizes"]
 
 
 class Flag(IntFlag):

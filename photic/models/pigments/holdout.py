@@ -1,15 +1,13 @@
 """Ways to divide match-ups into rows that train and rows that test."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from photic.errors import PhoticError
-from photic.models.pigments.choices import check_choice
-from photic.models.pigments.estimates import Task
+from photic.errors import PhoticError, check_choice
+from photic.models.pigments.choices import Holdout, Task
 from photic.models.pigments.training import MatchUps
 
-Holdout = Literal["auto", "year", "cruise", "test", "leave-one-out", "permutations", "ratios"]
 _MOST_GROUP_FOLDS, _GROUP_FOLDS = 20, 5
 _PAPER_SHARE = {"pigments": 0.75, "sizes": 0.8}
 _PAPER_PERMUTATIONS = {"pigments": 500, "sizes": 100}

@@ -3,16 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from photic.errors import PhoticError
-from photic.models.pigments.choices import check_choice
+from photic.errors import PhoticError, check_choice
+from photic.models.pigments.choices import Tuning
 from photic.models.pigments.spectra import VISIBLE_NM, Spectra
 
 Arrays = Mapping[str, np.ndarray]
-Tuning = Literal["search", "paper"]
 FEWEST_ROWS = 10
 MOST_KERNEL_ROWS = 5000
 RED_PEAK_SPAN_NM = (664, 684)

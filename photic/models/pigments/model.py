@@ -12,23 +12,16 @@ import numpy as np
 from photic.errors import NewerFormatError, PhoticError
 from photic.formats.bundle import Bundle, load_bundle, save_bundle
 from photic.models.novelty import Novelty
+from photic.models.pigments.choices import Meter, Quantity, SplitMethod, Task
 from photic.models.pigments.ensemble import Ensemble
-from photic.models.pigments.estimates import (
-    FLAGS,
-    Estimates,
-    Flag,
-    Task,
-    explain_absence,
-    input_flags,
-    raise_flag,
-)
+from photic.models.pigments.estimates import FLAGS, Estimates, Flag, explain_absence, input_flags, raise_flag
 from photic.models.pigments.method import Arrays, Inputs, Method
 from photic.models.pigments.optics import LINE_NM
 from photic.models.pigments.pigment_paper import SENSOR_BANDS_NM, ChlorophyllLaw, Gaussian, Pls
 from photic.models.pigments.shape import Shape
 from photic.models.pigments.size_paper import Svr, ThreeComponent
-from photic.models.pigments.spectra import Meter, Quantity, Spectra, describe_spectra
-from photic.models.pigments.split import Reconstruction, SplitMethod, needed_bands, split
+from photic.models.pigments.spectra import Spectra, describe_spectra
+from photic.models.pigments.split import Reconstruction, needed_bands, split
 
 METHODS: Mapping[Task, Mapping[str, Method]] = {
     "pigments": {

@@ -1,19 +1,18 @@
 """What is read from a spectrum directly: the red line height, and Gaussian band amplitudes."""
 
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from photic.dsp.nnls import constrain_to_non_negative
-from photic.models.pigments.choices import check_choice
+from photic.errors import check_choice
+from photic.models.pigments.choices import Widths
 from photic.models.pigments.spectra import VISIBLE_NM, Spectra, interpolation
 
 LINE_NM = np.array([650.0, 676.0, 715.0])
 _SHORT_LINE_NM = np.array([650.0, 676.0, 700.0])
 RED_PEAK_NM = np.array([670.0])
 
-Widths = Literal["paper", "chase"]
 GAUSSIAN_PEAKS_NM = (406, 434, 453, 470, 492, 523, 550, 584, 617, 638, 660, 675)
 _SIGMAS_NM = {
     "paper": (17, 13, 12, 14, 17, 15, 15, 17, 14, 11, 11, 10),
@@ -99,6 +98,8 @@ def decompose(spectra: Spectra, widths: Widths = "paper", deviations: Spectra | 
 
     All but a_ph get a non-algal term. With `deviations`, each wavelength counts by its inverse variance.
     """
+    from photic.dsp.nnls import constrain_to_non_negative
+
     check_choice("widths", widths, Widths)
     grid_nm, has_non_algal = gaussian_grid(spectra), spectra.quantity != "aph"
     spectra.require(grid_nm, "The Gaussian decomposition")

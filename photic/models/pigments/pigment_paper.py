@@ -9,7 +9,6 @@ from photic.models.pigments import laws, optics
 from photic.models.pigments.hplc import FLOOR_MG_M3, PIGMENTS
 from photic.models.pigments.method import Arrays, Fitted, Inputs, Method, Options, alike_columns
 from photic.models.pigments.spectra import VISIBLE_NM, Spectra
-from photic.models.pls import fit_pls_each, pls_leave_one_out
 from photic.models.regression_scores import correlation
 from photic.threads import map_on_cores
 
@@ -107,6 +106,7 @@ def component_scores(
 
     Returns their means over the repeats, as (targets, 1 to 15 components).
     """
+    from photic.models.pls import pls_leave_one_out
 
     def scores(seed: int) -> list[np.ndarray]:
         rows = np.random.default_rng(seed).permutation(len(features))[: len(features) * 3 // 4]
@@ -148,11 +148,10 @@ class Pls(Method):
         return np.array([table[name] for name in names])
 
     def fit(self, inputs: Inputs, targets: Arrays, groups: np.ndarray | None, options: Options) -> Fitted:
-        values, names, measured = (
-            inputs.spectra.values,
-            list(targets),
-            np.column_stack(list(targets.values())),
-        )
+        from photic.models.pls import fit_pls_each
+
+        values, names = inputs.spectra.values, list(targets)
+        measured = np.column_stack(list(targets.values()))
         order = {"d2": 2, "d4": 4}.get(self.variant)
         matrix = derivative_matrix(order) if order else np.eye(values.shape[1])
         features = values @ matrix
@@ -165,10 +164,8 @@ class Pls(Method):
             paths = fit_pls_each(features[rows], own, counts[columns].max())
             for column, path in zip(columns, paths, strict=True):
                 last = counts[column] - 1
-                coefficients[:, column], intercepts[column] = (
-                    path.coefficients[:, last],
-                    path.intercepts[last],
-                )
+                coefficients[:, column] = path.coefficients[:, last]
+                intercepts[column] = path.intercepts[last]
         arrays = {"coefficients": matrix @ coefficients, "intercepts": intercepts}
         return Fitted(names, arrays, {"components": dict(zip(names, counts.tolist(), strict=True))})
 

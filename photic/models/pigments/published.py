@@ -1,20 +1,16 @@
 """Pigments and size classes without a trained model."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
-from photic.errors import PhoticError
+from photic.errors import PhoticError, check_choice
 from photic.models.pigments import laws, optics
-from photic.models.pigments.choices import check_choice
-from photic.models.pigments.estimates import Estimates, Flag, Task, explain_absence, input_flags, raise_flag
+from photic.models.pigments.choices import ChlorophyllSource, Task, ThreeComponentSource
+from photic.models.pigments.estimates import Estimates, Flag, explain_absence, input_flags, raise_flag
 from photic.models.pigments.hplc import PIGMENTS, SIZES
 from photic.models.pigments.spectra import QUANTITY_NAMES, VISIBLE_NM, Spectra
 from photic.models.pigments.split import Reconstruction
-
-ChlorophyllSource = Literal["auto", "boss2013", "south-china-sea", "roesler2013", "gaussian", "bricaud1995"]
-ThreeComponentSource = Literal["brewin2010", "brewin2015", "south-china-sea"]
 
 
 @dataclass(frozen=True)

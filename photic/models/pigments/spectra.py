@@ -2,16 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Literal
 
 import numpy as np
 
 from photic.dsp.resample import gaussian_band_matrix, linear_matrix, spline_matrix
-from photic.errors import PhoticError
-from photic.models.pigments.choices import check_choice
+from photic.errors import PhoticError, check_choice
+from photic.models.pigments.choices import Meter, Quantity
 
-Quantity = Literal["aph", "ap", "anw"]
-Meter = Literal["bench", "acs"]
 QUANTITY_NAMES = {"aph": "a_ph", "ap": "a_p", "anw": "a_t-w"}
 METER_NAMES = {"bench": "bench", "acs": "ac-s"}
 

@@ -1,18 +1,17 @@
 """Phytoplankton absorption out of particulate or total non-water absorption."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from photic.dsp import stacked_constraints as stacked
-from photic.errors import PhoticError
+from photic.dsp import stacked_limits as stacked
+from photic.errors import PhoticError, check_choice
 from photic.models.arrays import ArrayFields
 from photic.models.pigments import laws, optics
-from photic.models.pigments.choices import check_choice
+from photic.models.pigments.choices import SplitMethod
 from photic.models.pigments.spectra import VISIBLE_NM, Spectra
 
-SplitMethod = Literal["stacked", "stacked-refit", "bricaud", "gaussian"]
 ANCHORS_NM = np.array(stacked.ANCHORS_NM)
 SHAPE_LIMITS = np.array([[0.74, 1.54], [1.3, 10], [1.4, 9.1], [0.003, 0.0087]])
 """On a_ph: 467/412, 510/555, 443/670, and (510 - 555)/443 per nm."""
@@ -124,6 +123,8 @@ def _fine_spectra(spectra: Spectra) -> np.ndarray:
 
 
 def _split_by_constraints(spectra: Spectra, shape_limits: np.ndarray) -> Split:
+    from photic.dsp.stacked_constraints import solve_stacked_constraints
+
     spectra.require(ANCHORS_NM, "The stacked-constraints model", "Try the bricaud split.")
     anchors_nm, anchors = _anchors(spectra)
     a412, a443, a467, _, a510, a555, _ = anchors.T
@@ -141,7 +142,7 @@ def _split_by_constraints(spectra: Spectra, shape_limits: np.ndarray) -> Split:
     output_nm = spectra.wavelengths_nm.copy()
     for stand_in_nm, anchor_nm in zip(anchors_nm, ANCHORS_NM, strict=True):
         output_nm[spectra.wavelengths_nm == stand_in_nm] = anchor_nm
-    other, solutions = stacked.solve_stacked_constraints(
+    other, solutions = solve_stacked_constraints(
         anchors, fine, limits, _SLOPES_PER_NM[spectra.quantity], output_nm
     )
     high, median, low = spectra.values - other.transpose(1, 0, 2)

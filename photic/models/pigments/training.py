@@ -8,11 +8,11 @@ import numpy as np
 from photic.errors import PhoticError, UsageError
 from photic.models.novelty import fit_novelty
 from photic.models.pigments import hplc, optics
-from photic.models.pigments.estimates import Task
+from photic.models.pigments.choices import Quantity, Task
 from photic.models.pigments.method import FEWEST_ROWS, Inputs, Method, Options, TooFewRows
 from photic.models.pigments.model import METHODS, Manifest, Model
 from photic.models.pigments.shape import fit_shape
-from photic.models.pigments.spectra import Quantity, Spectra
+from photic.models.pigments.spectra import Spectra
 from photic.models.pigments.split import fit_reconstruction
 
 _USUAL_RED_M2_PER_MG = 0.015

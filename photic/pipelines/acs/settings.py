@@ -10,7 +10,7 @@ from photic.drivers.ship import CtdSettings, GpsSettings, TsgSettings
 from photic.drivers.valve import ValveSettings
 from photic.formats.acs.device import ooi_tables
 from photic.pipelines.base import PipelineSettings
-from photic.pipelines.pigments import PigmentSettings
+from photic.pipelines.pigment_settings import PigmentSettings
 from photic.settings import AssetFile
 
 Switching = Literal["none", "valve", "schedule", "detect"]
