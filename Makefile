@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test lint install speed
+.PHONY: demo test test-lowest lint install speed
 
 demo: .venv/photic-installed
 	$(BIN)/photic demo $(ARGS)
@@ -10,6 +10,14 @@ install: .venv/photic-installed
 
 test: .venv/dev-installed
 	$(BIN)/pytest -q -n 3 --dist worksteal $(ARGS)
+
+# Every dependency of the product at its lower bound.
+test-lowest: .venv/uv-installed
+	$(BIN)/uv venv --quiet --clear .venv-lowest
+	$(BIN)/uv pip compile --quiet --resolution lowest-direct --extra ni --extra fusion --extra dask \
+		--output-file .venv-lowest/lowest.txt pyproject.toml
+	$(BIN)/uv pip install --python .venv-lowest --constraint .venv-lowest/lowest.txt --editable ".[dev]"
+	NUMBA_CACHE_DIR="$(CURDIR)"/.venv-lowest/kernels $(subst .venv,.venv-lowest,$(BIN))/pytest -q -n 3 --dist worksteal $(ARGS)
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from timing import compare
 
 import photic
@@ -80,12 +81,36 @@ def journal(folder, records=50_000, payload=bytes(700)):
     compare("Journal, 700-byte records, synced", ours, "SQLite, one commit", sqlite, records, "records", 2)
 
 
-def export(folder, segments, rows=20_000):
+def stored(folder, segments, rows):
     store, table = Store(folder / f"data{segments}" / "meter"), random_table(rows)
     store.prepare()
     for number in range(segments):
         part = StoredRows(table, 1, False, np.array([[number, 0, rows]]))
         store.write_segment(Segment(number, Checkpoint(number + 1, 1), [part]))
+    return store
+
+
+def open_results(folder, segments, rows):
+    store = stored(folder, segments, rows)
+
+    def peer():
+        files = sorted(store.results.iterdir())
+        return xr.concat([xr.load_dataset(file, group="rows", engine="h5netcdf") for file in files], "time")
+
+    job = f"`open_results`, {segments} segments of {rows:,} rows"
+    compare(
+        job,
+        lambda: photic.open_results(store.folder, "meter.rows"),
+        "xarray",
+        peer,
+        segments * rows,
+        "rows",
+        1,
+    )
+
+
+def export(folder, segments, rows=20_000):
+    store = stored(folder, segments, rows)
     peer = (
         "import sys, pathlib, xarray as x; files = sorted(pathlib.Path(sys.argv[1]).iterdir());"
         "x.concat([x.load_dataset(f, group='rows', engine='h5netcdf') for f in files], 'time')"
@@ -118,4 +143,6 @@ if __name__ == "__main__":
         for size in (1, 10):
             tables(Path(scratch), 20_000 * size)
             export(Path(scratch), size)
+        open_results(Path(scratch), 144, 60)
+        open_results(Path(scratch), 20, 100_000)
         journal(Path(scratch))

@@ -4,6 +4,7 @@ Usage: python benchmarks/speed.py [AREA...].
 It needs the `bench` extra, the real data and a quiet machine.
 """
 
+import compileall
 import os
 import re
 import subprocess
@@ -39,6 +40,7 @@ def measure(area):
 
 
 if __name__ == "__main__":
+    compileall.compile_dir(HERE.parent / "photic", quiet=1)  # As an install does, and the peers' did.
     for area in sys.argv[1:] or AREAS:
         measured = measure(area)
         before, _, rest = PAGE.read_text(encoding="utf-8").partition(HEADER)
