@@ -4,7 +4,7 @@ import os
 import secrets
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from photic.errors import UsageError
@@ -18,8 +18,16 @@ def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
         raise UsageError(f"Cannot write {path}: the folder {path.parent} does not exist.")
     if path.is_dir():
         raise UsageError(f"Cannot write {path}: it is a folder. Name a file.")
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+    if path.exists() and _is_among(path.stat(), inputs):
         raise UsageError(f"{path} is an input, and inputs are never overwritten. Name another output.")
+
+
+def _is_among(file: os.stat_result, paths: Iterable[Path]) -> bool:
+    for path in paths:
+        with suppress(OSError):  # The job itself reports an input that it cannot read.
+            if os.path.samestat(file, path.stat()):
+                return True
+    return False
 
 
 @contextmanager
