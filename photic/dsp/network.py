@@ -5,6 +5,7 @@ particle, so every step stays in the cache and no particle's result depends on i
 """
 
 import functools
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,10 +13,11 @@ import numpy as np
 from numba import types
 
 from photic.dsp.jit import kernel
-from photic.dsp.lanes import WIDE, load, splat, store, where_greater
+from photic.dsp.lanes import WIDE, larger, load, smaller, splat, store, where_greater
 
 _NEURONS = 4  # Computed together, so that each input is loaded once for all of them.
 _CACHE_LINE = 16  # In float32 values.
+_COMPILING = threading.Lock()
 
 
 class Plan(NamedTuple):
@@ -68,8 +70,17 @@ def classify(features: np.ndarray, columns: np.ndarray, plan: Plan) -> tuple[np.
     A row that is a stranger, or not finite, gets the code after the last class, and NaN.
     """
     codes, probabilities = np.empty(len(features), np.uint8), np.empty(len(features), np.float32)
-    _compiled()(features, columns, *plan, codes, probabilities)
+    tiles = _aligned_tiles(5, plan.widths.max() + _NEURONS)
+    _compiled()(features, columns, *plan, tiles, codes, probabilities)
     return codes, probabilities
+
+
+def _aligned_tiles(count: int, rows: int) -> np.ndarray:
+    """A load that straddles two cache lines costs two."""
+    size = count * rows * WIDE
+    memory = np.zeros(size + _CACHE_LINE, np.float32)
+    start = -(memory.ctypes.data // memory.itemsize) % _CACHE_LINE
+    return memory[start : start + size].reshape(count, -1)
 
 
 @functools.cache
@@ -78,10 +89,12 @@ def _compiled() -> Callable[..., None]:
     single, index = types.float32, types.int64
     features = types.Array(single, 2, "A", readonly=True)
     plan = (single[:, :, ::1], single[::1], index[::1], single[:, ::1], index[::1], single[:, ::1])
-    signature = (features, index[::1], *plan, types.uint8[::1], single[::1])
+    signature = (features, index[::1], *plan, single[:, ::1], types.uint8[::1], single[::1])
     dispatcher: Any = _classify
-    dispatcher.compile(signature)
-    dispatcher.disable_compile()
+    with _COMPILING:
+        if not dispatcher.signatures:
+            dispatcher.compile(signature)
+            dispatcher.disable_compile()
     return dispatcher
 
 
@@ -95,57 +108,44 @@ def _classify(
     bounds: np.ndarray,
     watched: np.ndarray,
     clusters: np.ndarray,
+    tiles: np.ndarray,
     codes: np.ndarray,
     probabilities: np.ndarray,
 ) -> None:
-    inputs, classes = widths[0], widths[-1]
-    size = (widths.max() + _NEURONS) * WIDE
-    scratch = _aligned(4 * size + 3 * WIDE)
-    tiles, found = scratch[: 4 * size].reshape(4, size), scratch[4 * size :].reshape(3, WIDE)
-    scaled, even, odd, logits = tiles[0], tiles[1], tiles[2], tiles[3]
-    distances, winners, odds = found[0], found[1], found[2]
-    scaled[: inputs * WIDE] = 0
+    scaled, even, odd, logits, found = tiles[0], tiles[1], tiles[2], tiles[3], tiles[4]
+    classes = widths[-1]
     for first in range(0, len(features), WIDE):
         count = min(WIDE, len(features) - first)
-        for row in range(inputs):
+        for row in range(len(columns)):
             column = columns[row]
             for lane in range(count):
                 scaled[np.uintp(row * WIDE + lane)] = features[np.uintp(first + lane), np.uintp(column)]
-        _mark_out_of_bounds(scaled, bounds, distances)
+        beyond = _infinite_beyond_bounds(scaled, bounds)
         _scale(scaled, ramps)
-        _add_distances(scaled, watched, clusters, distances)
         _sum_logits(weights, widths, scaled, even, odd, logits)
-        _pick_winners(logits, classes, winners, odds)
+        winners, summed_odds = _pick_winners(logits, classes)
+        distances = beyond + _squared_distances(scaled, watched, clusters)
+        one = splat(1, WIDE)
+        store(found, 0, where_greater(distances, one, splat(classes, WIDE), winners))
+        store(found, WIDE, where_greater(distances, one, splat(np.nan, WIDE), one / summed_odds))
         for lane in range(count):
-            is_familiar = distances[lane] <= 1
-            codes[first + lane] = int(winners[lane]) if is_familiar else classes
-            probabilities[first + lane] = 1 / odds[lane] if is_familiar else np.nan
+            codes[first + lane], probabilities[first + lane] = found[lane], found[WIDE + lane]
 
 
 @kernel
-def _aligned(size: int) -> np.ndarray:
-    """A load that straddles two cache lines costs two."""
-    memory = np.empty(size + _CACHE_LINE, np.float32)
-    start = -(np.int64(memory.ctypes.data) // 4) % _CACHE_LINE
-    return memory[start : start + size]
-
-
-@kernel
-def _mark_out_of_bounds(tile: np.ndarray, bounds: np.ndarray, distances: np.ndarray) -> None:
-    """Start each distance at zero, or at infinity. NaN is within no bounds."""
+def _infinite_beyond_bounds(tile: np.ndarray, bounds: np.ndarray) -> Any:
+    """Zero for the particles within them. NaN is within no bounds."""
     distance, far = splat(0, WIDE), splat(np.inf, WIDE)
     for row in range(len(bounds)):
         value = load(tile, row * WIDE, WIDE)
         distance = where_greater(value, splat(bounds[row, 0], WIDE), distance, far)
         distance = where_greater(splat(bounds[row, 1], WIDE), value, distance, far)
-    store(distances, 0, distance)
+    return distance
 
 
 @kernel
-def _add_distances(
-    tile: np.ndarray, watched: np.ndarray, clusters: np.ndarray, distances: np.ndarray
-) -> None:
-    """Add the squared Mahalanobis distance to the nearest cluster."""
+def _squared_distances(tile: np.ndarray, watched: np.ndarray, clusters: np.ndarray) -> Any:
+    """Mahalanobis's, to the nearest cluster."""
     least = splat(np.inf, WIDE)
     for cluster in clusters:
         squares, offset = splat(0, WIDE), np.uintp(0)
@@ -156,8 +156,8 @@ def _add_distances(
                 white = white + load(tile, watched[row] * WIDE, WIDE) * splat(cluster[offset], WIDE)
             offset += np.uintp(1)
             squares = squares + white * white
-        least = where_greater(least, squares, squares, least)
-    store(distances, 0, load(distances, 0, WIDE) + least)
+        least = smaller(squares, least)
+    return least
 
 
 @kernel
@@ -167,8 +167,7 @@ def _scale(tile: np.ndarray, ramps: np.ndarray) -> None:
         level = splat(ramps[row, 0, 3], WIDE)
         for ramp in range(ramps.shape[1]):
             start, end = splat(ramps[row, ramp, 0], WIDE), splat(ramps[row, ramp, 1], WIDE)
-            within = where_greater(value, start, value, start)
-            within = where_greater(end, within, within, end)
+            within = smaller(larger(value, start), end)
             level = level + (within - start) * splat(ramps[row, ramp, 2], WIDE)
         store(tile, row * WIDE, level)
 
@@ -183,8 +182,9 @@ def _sum_logits(
     logits: np.ndarray,
 ) -> None:
     """Run each network in `weights`, its layers writing to `even` and `odd` in turn."""
-    logits[: widths[-1] * WIDE] = 0
-    offset = 0
+    for start in range(0, widths[-1] * WIDE, WIDE):
+        store(logits, start, splat(0, WIDE))
+    offset = np.intp(0)  # A literal would have `_dense` compiled twice.
     while offset < len(weights):
         source, target, spare = scaled, even, odd
         for layer in range(1, len(widths)):
@@ -213,10 +213,10 @@ def _dense(
             value = load(source, row * WIDE, WIDE)
             to_a, to_b, to_c, to_d = _four(weights, offset + (row + 1) * _NEURONS)
             a, b, c, d = a + value * to_a, b + value * to_b, c + value * to_c, d + value * to_d
-        store(target, neuron * WIDE, where_greater(a, lowest, a, lowest))
-        store(target, (neuron + 1) * WIDE, where_greater(b, lowest, b, lowest))
-        store(target, (neuron + 2) * WIDE, where_greater(c, lowest, c, lowest))
-        store(target, (neuron + 3) * WIDE, where_greater(d, lowest, d, lowest))
+        store(target, neuron * WIDE, larger(a, lowest))
+        store(target, (neuron + 1) * WIDE, larger(b, lowest))
+        store(target, (neuron + 2) * WIDE, larger(c, lowest))
+        store(target, (neuron + 3) * WIDE, larger(d, lowest))
         offset += (inputs + 1) * _NEURONS
     return offset
 
@@ -232,23 +232,21 @@ def _four(weights: np.ndarray, offset: int) -> tuple:
 
 
 @kernel
-def _pick_winners(logits: np.ndarray, classes: int, winners: np.ndarray, summed_odds: np.ndarray) -> None:
-    """Store the winning class, and the sum of every class's odds against it."""
+def _pick_winners(logits: np.ndarray, classes: int) -> tuple:
+    """The winning class, and the sum of every class's odds against it."""
     largest, winner, odds = load(logits, 0, WIDE), splat(0, WIDE), splat(0, WIDE)
     for row in range(1, classes):
         value = load(logits, row * WIDE, WIDE)
         winner = where_greater(value, largest, splat(row, WIDE), winner)
-        largest = where_greater(value, largest, value, largest)
-    store(winners, 0, winner)
+        largest = larger(value, largest)
     one, negligible = splat(1, WIDE), splat(-20, WIDE)
     for row in range(classes):
         # exp(x) is exp(x / 32) squared five times, and a short series gives that to 1e-6.
-        exponent = load(logits, row * WIDE, WIDE) - largest
-        exponent = where_greater(exponent, negligible, exponent, negligible)
+        exponent = larger(load(logits, row * WIDE, WIDE) - largest, negligible)
         power = one
         for term in range(6, 0, -1):
             power = one + power * exponent * splat(1 / (32 * term), WIDE)
         for _ in range(5):
             power = power * power
         odds = odds + power
-    store(summed_odds, 0, odds)
+    return winner, odds
