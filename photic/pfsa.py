@@ -12,7 +12,8 @@ from photic.instruments.pfsa.processing import process
 from photic.instruments.pfsa.reporting import report
 from photic.instruments.pfsa.training import train
 from photic.models.particles.classifier import load_classifier
-from photic.models.particles.training import Recipe, fit_classifier
+from photic.models.particles.recipe import Recipe
+from photic.models.particles.training import fit_classifier
 from photic.pipelines.pfsa.arrays import Options, find_particles
 from photic.pipelines.pfsa.detection import Detection
 from photic.simulators.pfsa.recording import simulate

@@ -2,13 +2,14 @@
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from photic.cli.campaign import is_campaign, run_campaign
 from photic.cli.console import Output, Scheduler, note, print_table, progress_bar
 from photic.cli.options import comma_list, output_option
+from photic.models.particles.recipe import Method, Recipe, Split
 
 if TYPE_CHECKING:
     from photic.instruments.pfsa.reporting import Report
@@ -48,20 +49,17 @@ def train(
         str, typer.Option(help="Labels, with commas; other algae become 'other species'.")
     ] = "",
     non_algal: NonAlgal = "",
-    method: Annotated[Literal["default", "paper"], typer.Option(help="Which network.")] = "default",
-    split: Annotated[
-        Literal["auto", "time", "recording"], typer.Option(help="auto: by recording if each label has three.")
-    ] = "auto",
+    method: Annotated[Method, typer.Option(help="Which network.")] = Recipe.method,
+    split: Annotated[Split, typer.Option(help="auto: by recording if each label has three.")] = Recipe.split,
     unknown_rate: Annotated[
         float, typer.Option(help="The share of familiar particles called unknown.")
-    ] = 0.03,
-    epochs: Annotated[int, typer.Option(help="The most passes over the particles.")] = 30,
-    seed: Annotated[int, typer.Option(help="The same seed and particles give the same model.")] = 0,
+    ] = Recipe.unknown_rate,
+    epochs: Annotated[int, typer.Option(help="The most passes over the particles.")] = Recipe.max_epochs,
+    seed: Annotated[int, typer.Option(help="The same seed and particles give the same model.")] = Recipe.seed,
     simulated: Simulated = False,
 ) -> None:
     """Train a classifier on cultures, and write a report beside it."""
     from photic.instruments.pfsa import training
-    from photic.models.particles.training import Recipe
 
     with progress_bar("Training") as progress:
         trained = training.train(

@@ -17,7 +17,7 @@ from photic.formats.table_layout import name_key
 from photic.instruments.pfsa.particle_files import Particles, Sample, Source, locate, read_table_file
 from photic.models.particles.blanks import LEAST_BLANK_PARTICLES, find_look_alikes
 from photic.models.particles.classifier import UNKNOWN
-from photic.models.particles.training import Examples
+from photic.models.particles.examples import Examples
 
 Labelled = Source | tuple[str, Source]
 """A source whose particles carry their labels, or a label and the source that is all of it."""
@@ -91,8 +91,6 @@ def read_taxonomy(path: str | Path) -> dict[str, str]:
 @dataclass(frozen=True)
 class Cultures:
     examples: Examples
-    simulated: bool
-    conditions: dict[str, Any]
     look_alikes: dict[str, int]
     """By label, how many particles were left out because they look like a blank's."""
     notes: list[str]
@@ -123,15 +121,18 @@ def gather(
             rows[position] = rows[position][~is_alike]
             look_alikes[label] += int(is_alike.sum())
     sizes = [len(part) for part in rows]
+    every = [particles for _, particles in read]
     examples = Examples(
         np.vstack(rows),
         names,
         labels=np.repeat([class_of[label] for label in labels], sizes),
         kinds=np.repeat(labels, sizes),
         recordings=np.repeat(np.arange(len(rows)), sizes),
+        non_algal=[name for name in class_of.values() if not classes.is_algal(name)],
+        simulated=any(particles.simulated for particles in every),
+        conditions=_conditions(every),
     )
-    every = [particles for _, particles in read]
-    return Cultures(examples, any(p.simulated for p in every), _conditions(every), dict(look_alikes), notes)
+    return Cultures(examples, dict(look_alikes), notes)
 
 
 def choose_features(samples: Sequence[Particles], wanted: str | Sequence[str], notes: list[str]) -> list[str]:

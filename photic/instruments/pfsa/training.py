@@ -18,7 +18,9 @@ from photic.instruments.pfsa.cultures import Classes, Cultures, Labelled
 from photic.instruments.pfsa.particle_files import Source, locate
 from photic.models.particles import training
 from photic.models.particles.classifier import Classifier
-from photic.models.particles.training import Examples, Recipe, Trial
+from photic.models.particles.examples import Examples
+from photic.models.particles.recipe import Recipe
+from photic.models.particles.training import Trial
 from photic.progress import Progress, no_progress
 
 _NOTABLE_DRIFT = 0.01
@@ -74,28 +76,14 @@ def train(
     _check_paths(output, named, inputs)
     classes = Classes(culturing.read_taxonomy(taxonomy) if taxonomy else {}, species, non_algal)
     cultures = culturing.gather(labelled, blanks, features, classes)
-    examples = cultures.examples
-    contenders = {_title(examples): examples} | (
-        {_title(means := _means(examples)): means} if compare else {}
-    )
-    stages = len(contenders) + 1
-    trials = {
-        title: training.run_trial(contender, recipe, _stage(progress, number, stages))
-        for number, (title, contender) in enumerate(contenders.items())
-    }
-    trial = trials[_title(examples)]
-    model = training.train(
-        examples,
-        recipe,
-        trial=trial,
-        non_algal=[name for name in trial.scores.classes if not classes.is_algal(name)],
-        simulated=simulated or cultures.simulated,
-        conditions=cultures.conditions,
-        progress=_stage(progress, stages - 1, stages),
-    )
+    examples = replace(cultures.examples, simulated=simulated or cultures.examples.simulated)
+    contenders = [examples, _means(examples)] if compare else [examples]
+    by_title = {_title(contender): contender for contender in contenders}
+    model, scored = training.train(examples, recipe, list(by_title.values()), progress)
+    trials = dict(zip(by_title, scored, strict=True))
     model.save(output, inputs)
     _write_report(_report_folder(output), model, trials, examples, inputs)
-    return Trained(model, trials, cultures.look_alikes, _report_folder(output), _notes(cultures, trial))
+    return Trained(model, trials, cultures.look_alikes, _report_folder(output), _notes(cultures, scored[0]))
 
 
 def _report_folder(output: Path) -> Path:
@@ -110,10 +98,6 @@ def _check_paths(output: Path, sources: Sequence[Source], inputs: Sequence[Path]
     for position, place in enumerate(places):
         if place in places[:position]:
             raise UsageError(f"{sources[position]} is given twice, which would flatter the scores.")
-
-
-def _stage(progress: Progress, number: int, stages: int) -> Progress:
-    return lambda done, total: progress(number + done / total, stages)
 
 
 def _mean_columns(examples: Examples) -> list[int] | None:
@@ -150,7 +134,7 @@ def _notes(cultures: Cultures, trial: Trial) -> list[str]:
         notes.append(
             f"The labels given to {', '.join(drifting)} drift, so their shares will have wide intervals."
         )
-    if len(np.unique(examples.recordings)) == len(np.unique(examples.kinds)):
+    if len(np.unique(examples.recordings)) == examples.kind_codes.max() + 1:
         notes.append(
             "Each label has one recording, so the model may be recognising recordings. "
             "With three of each, the test uses recordings that it has never seen."

@@ -13,8 +13,9 @@ from photic.formats.confusion_plot import draw_confusion
 from photic.formats.drawing import panel_grid
 from photic.formats.figure import figure
 from photic.models.particles.classifier import Classifier
+from photic.models.particles.examples import Examples
 from photic.models.particles.scaling import fit_scaling
-from photic.models.particles.training import Examples, Trial
+from photic.models.particles.training import Trial
 
 Colour = tuple[float, float, float, float]
 

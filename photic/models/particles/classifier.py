@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +14,15 @@ from photic.dsp import network
 from photic.errors import PhoticError
 from photic.formats.bundle import Bundle, load_bundle, save_bundle
 from photic.formats.record import encode_json
-from photic.models.particles.familiarity import Familiarity
-from photic.models.particles.networks import Committee
-from photic.models.particles.scaling import Scaling
 from photic.models.particles.shares import ShareCorrector, Shares
+from photic.threads import core_count, map_on_threads
 
 KIND = "particle classifier"
 UNKNOWN = "unknown"
 MAX_CLASSES = 200
 MAX_FEATURES = 500
 _MAX_LAYER_WIDTH = 4096
+_ROWS_PER_THREAD = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -57,24 +57,22 @@ class Classifier:
         self._columns, self._width = np.arange(len(self.feature_names)), len(self.feature_names)
 
     @classmethod
-    def assemble(
-        cls, manifest: Manifest, scaling: Scaling, committee: Committee, familiarity: Familiarity
-    ) -> "Classifier":
+    def assemble(cls, manifest: Manifest, arrays: Mapping[str, np.ndarray]) -> "Classifier":
         """Until it is `tested`, its shares are the plain counts."""
         classes = len(manifest.classes)
-        arrays = {**scaling._asdict(), **familiarity._asdict()}
-        arrays |= {"confusion": np.eye(classes, classes + 1), "drift": np.zeros(classes)}
-        arrays["outshone"] = np.zeros((classes, classes))
-        for layer, (weights, biases) in enumerate(zip(*committee, strict=True)):
-            arrays |= {f"weights_{layer}": weights, f"biases_{layer}": biases}
-        return cls(Bundle(KIND, _as_json(manifest), arrays))
+        untested = {
+            "confusion": np.eye(classes, classes + 1),
+            "drift": np.zeros(classes),
+            "outshone": np.zeros((classes, classes)),
+        }
+        return cls(Bundle(KIND, _as_json(manifest), {**untested, **arrays}))
 
     def tested(
         self, manifest: Manifest, confusion: np.ndarray, drift: np.ndarray, outshone: np.ndarray
     ) -> "Classifier":
         """The same model, knowing its confusion on held-out particles."""
         arrays = {**self.bundle.arrays, "confusion": confusion, "drift": drift, "outshone": outshone}
-        return Classifier(Bundle(KIND, _as_json(manifest), arrays))
+        return Classifier.assemble(manifest, arrays)
 
     def for_columns(self, names: Sequence[str]) -> "Classifier":
         """The same classifier, taking arrays that have these columns."""
@@ -98,7 +96,12 @@ class Classifier:
             raise PhoticError(
                 f"The model takes rows of {self._width} features, not the shape {features.shape}."
             )
-        return network.classify(features, self._columns, self._plan)
+        classify = partial(network.classify, columns=self._columns, plan=self._plan)
+        if len(features) <= _ROWS_PER_THREAD:
+            return classify(features)
+        parts = np.array_split(features, 1 + len(features) // _ROWS_PER_THREAD)
+        codes, probabilities = zip(*map_on_threads(classify, parts, core_count()), strict=True)
+        return np.concatenate(codes), np.concatenate(probabilities)
 
     def shares(self, counts: np.ndarray, busy_share: float = 0.0) -> Shares:
         """The corrected share of each of `labels`, from how many particles were given each.

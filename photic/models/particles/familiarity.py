@@ -4,13 +4,14 @@ Each kind is a few Gaussian clusters in a few features. In all 38, the noise of 
 shapes hides the gaps between kinds, and only half as many strangers are caught.
 """
 
-import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from photic.dsp.pulse_names import MEAN_NAMES
+from photic.models.grouping import encode, group_rows
 from photic.models.lda import select_by_wilks
 
 _MOST_CLUSTERS = 128
@@ -53,7 +54,7 @@ def choose_watched(scaled: np.ndarray, kinds: np.ndarray, names: Sequence[str]) 
         return np.array([list(names).index(name) for name in MEAN_NAMES])
     if len(names) <= len(MEAN_NAMES):
         return np.arange(len(names))
-    chosen = select_by_wilks(scaled.astype(float), np.unique(kinds, return_inverse=True)[1], len(MEAN_NAMES))
+    chosen = select_by_wilks(scaled.astype(float), encode(kinds)[1], len(MEAN_NAMES))
     return chosen if len(chosen) else np.arange(len(MEAN_NAMES))
 
 
@@ -61,25 +62,20 @@ def fit_familiarity(
     features: np.ndarray, scaled: np.ndarray, kinds: np.ndarray, watched: np.ndarray, seed: int
 ) -> Familiarity:
     """Each kind has clusters of its own, so that a rare one is not lost among the rest."""
-    names, codes = np.unique(kinds, return_inverse=True)
-    most = int(np.clip(_MOST_CLUSTERS // len(names), 1, _MOST_CLUSTERS_PER_KIND))
-    rows = scaled[:, watched].astype(float)
-    centres, whiteners = zip(
-        *(_clusters(rows[codes == c], most, seed) for c in range(len(names))), strict=True
-    )
-    return Familiarity(_bounds(features), watched, np.concatenate(centres), np.concatenate(whiteners))
-
-
-def _clusters(rows: np.ndarray, most: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    from sklearn.exceptions import ConvergenceWarning
     from sklearn.mixture import GaussianMixture
 
-    rows = rows[np.linspace(0, len(rows) - 1, np.clip(len(rows), 2, _MOST_ROWS_PER_KIND), dtype=int)]
-    count = int(np.clip(len(rows) // _ROWS_PER_CLUSTER, 1, most))
-    mixture = GaussianMixture(count, reg_covar=_VARIANCE_FLOOR, max_iter=20, random_state=seed)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # A rough cover will do.
-        mixture.fit(rows)
-    return mixture.means_, mixture.precisions_cholesky_
+    by_kind = group_rows(kinds)
+    most = int(np.clip(_MOST_CLUSTERS // len(by_kind), 1, _MOST_CLUSTERS_PER_KIND))
+    centres, whiteners = [], []
+    with threadpool_limits(1):  # Each thread has its own limit on OpenMP.
+        for rows in by_kind:
+            rows = rows[np.linspace(0, len(rows) - 1, np.clip(len(rows), 2, _MOST_ROWS_PER_KIND), dtype=int)]
+            count = int(np.clip(len(rows) // _ROWS_PER_CLUSTER, 1, most))
+            mixture = GaussianMixture(count, reg_covar=_VARIANCE_FLOOR, max_iter=20, random_state=seed)
+            mixture.fit(scaled[np.ix_(rows, watched)].astype(float))
+            centres.append(mixture.means_)
+            whiteners.append(mixture.precisions_cholesky_)
+    return Familiarity(_bounds(features), watched, np.concatenate(centres), np.concatenate(whiteners))
 
 
 def _bounds(features: np.ndarray) -> np.ndarray:

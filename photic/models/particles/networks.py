@@ -1,15 +1,20 @@
-"""Fit a committee of networks with scikit-learn, and keep only their arrays."""
+"""A committee of small networks, and its training."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import minimize_scalar
+
+from photic.dsp.backpropagation import Learner
 
 _WHITENING_FLOOR = 0.3
 _LEAST_ROWS_PER_EPOCH = 1024
+_STEPS_PER_EPOCH = 50
+_BATCH_LIMITS = (64, 512)
 _WEIGHT_DECAY = 1e-5
 _AVERAGING_RATE = 0.15
+_ROWS_IN_CACHE = 1024
 
 
 @dataclass(frozen=True)
@@ -35,15 +40,24 @@ class Committee(NamedTuple):
     """For each layer: members x outputs."""
 
     def logits(self, scaled: np.ndarray) -> np.ndarray:
-        values = scaled
-        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            values = (np.maximum(values, 0) if layer else values) @ weight + bias[:, None]
-        return values.sum(axis=0)
+        blocks = []
+        for start in range(0, len(scaled), _ROWS_IN_CACHE):
+            values = scaled[start : start + _ROWS_IN_CACHE]
+            for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+                values = (np.maximum(values, 0, out=values) if layer else values) @ weight
+                values += bias[:, None]
+            blocks.append(values.sum(axis=0))
+        return np.concatenate(blocks)
 
     def sharpened(self, factor: float) -> "Committee":
         """With every logit multiplied by `factor`."""
         weights, biases = ([*arrays[:-1], arrays[-1] * np.float32(factor)] for arrays in self)
         return Committee(weights, biases)
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """As a model's file names them."""
+        parts = self._asdict().items()
+        return {f"{part}_{layer}": array for part, arrays in parts for layer, array in enumerate(arrays)}
 
 
 def balancing_weights(codes: np.ndarray) -> np.ndarray:
@@ -52,67 +66,65 @@ def balancing_weights(codes: np.ndarray) -> np.ndarray:
     return (weights / weights.mean()).astype(np.float32)
 
 
-def fit_epochs(scaled: np.ndarray, codes: np.ndarray, design: Design, seed: int) -> Iterator[Committee]:
-    """Yield the committee after each pass over the rows, for as long as the caller asks.
+class Member:
+    """One network in training. It shares no state with the others, so each may have a thread."""
 
-    Its weights are a running average over the passes, which removes the optimiser's jitter.
-    """
-    from sklearn.neural_network import MLPClassifier
+    def __init__(
+        self, inputs: np.ndarray, codes: np.ndarray, row_weights: np.ndarray, design: Design, seed: list[int]
+    ) -> None:
+        self._rows = (inputs, codes, row_weights)
+        self._random = np.random.default_rng(seed)
+        self._rows_per_epoch = max(len(codes), _LEAST_ROWS_PER_EPOCH)
+        widths = (inputs.shape[1], *design.hidden, codes.max() + 1)
+        batch = int(np.clip(self._rows_per_epoch // _STEPS_PER_EPOCH, *_BATCH_LIMITS))
+        self._learner = Learner(widths, batch, design.learning_rate, _WEIGHT_DECAY, self._random)
+        self._average = np.zeros_like(self._learner.parameters)
+        self._epochs = 0
 
-    whitener = _whitener(scaled)
-    rows = np.resize(np.arange(len(codes)), max(len(codes), _LEAST_ROWS_PER_EPOCH))
-    inputs, codes = (scaled @ whitener)[rows], codes[rows]
-    batch = int(np.clip(len(rows) // 50, 64, 512))
-    members = [
-        MLPClassifier(
-            design.hidden,
-            alpha=_WEIGHT_DECAY * batch,
-            batch_size=batch,
-            learning_rate_init=design.learning_rate,
-            random_state=np.random.RandomState([seed, member]),
-        )
-        for member in range(design.members)
-    ]
-    classes, row_weights = np.unique(codes), balancing_weights(codes)
-    layers = len(design.hidden) + 1
-    average: list[np.ndarray] = []
-    epoch = 0
-    while True:
-        for member in members:
-            member.partial_fit(inputs, codes, sample_weight=row_weights, classes=classes)
-        newest = [
-            np.stack(arrays) for arrays in zip(*(m.coefs_ + m.intercepts_ for m in members), strict=True)
-        ]
-        rate = max(_AVERAGING_RATE, 2 / (epoch + 2))
-        average = [old + rate * (new - old) for old, new in zip(average or newest, newest, strict=True)]
-        weights, biases = [whitener @ average[0], *average[1:layers]], average[layers:]
-        if len(classes) == 2:  # scikit-learn keeps only the second class's logit.
-            weights[-1], biases[-1] = (np.concatenate([0 * a, a], axis=-1) for a in (weights[-1], biases[-1]))
-        yield Committee(weights, biases)
-        epoch += 1
+    def run_epoch(self) -> None:
+        order = self._random.permutation(self._rows_per_epoch) % len(self._rows[0])
+        self._learner.learn(*self._rows, order)
+        self._epochs += 1
+        rate = max(_AVERAGING_RATE, 2 / (self._epochs + 1))
+        self._average += rate * (self._learner.parameters - self._average)
+
+    def layers(self) -> tuple[np.ndarray, ...]:
+        """A running average over the epochs, which removes the optimiser's jitter."""
+        return self._learner.layers(self._average)
+
+
+class CommitteeInTraining:
+    def __init__(self, scaled: np.ndarray, codes: np.ndarray, design: Design, seed: int) -> None:
+        self._whitener = _whitener(scaled)
+        rows = (scaled @ self._whitener, codes, balancing_weights(codes))
+        self.members = [Member(*rows, design, [seed, number]) for number in range(design.members)]
+
+    def current(self) -> Committee:
+        layers = [np.stack(alike) for alike in zip(*(m.layers() for m in self.members), strict=True)]
+        weights = [layer[:, :, :-1].swapaxes(1, 2).copy() for layer in layers]
+        weights[0] = self._whitener @ weights[0]
+        return Committee(weights, [layer[:, :, -1] for layer in layers])
 
 
 def _whitener(scaled: np.ndarray) -> np.ndarray:
     """Pulse features nearly repeat one another, and what tells classes apart is in their differences."""
-    variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(scaled.T)))
+    variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(scaled.T, dtype=np.float32)))
     return (directions / np.sqrt(variances + _WHITENING_FLOOR) @ directions.T).astype(np.float32)
 
 
 def fit_sharpness(logits: np.ndarray, codes: np.ndarray) -> tuple[float, float]:
     """The factor on held-out logits that makes their probabilities truest, and its log loss."""
-    from scipy.optimize import minimize_scalar
-
     weights = balancing_weights(codes)
-    against_best = logits.astype(float) - logits.max(axis=1, keepdims=True)
+    by_class = np.array(logits.T, float, order="C")
+    against_best = by_class - by_class.max(axis=0)
     # One imagined error keeps the factor finite when every held-out row is right.
     doubt = 1 / (len(codes) + 2)
-    expected = (1 - doubt) * against_best[np.arange(len(codes)), codes] + doubt * against_best.mean(axis=1)
+    expected = (1 - doubt) * against_best[codes, np.arange(len(codes))] + doubt * against_best.mean(axis=0)
 
     def loss(log_factor: float) -> float:
         factor = np.exp(log_factor)
-        return float(
-            np.mean(weights * (np.log(np.exp(factor * against_best).sum(axis=1)) - factor * expected))
-        )
+        losses = np.log(np.exp(factor * against_best).sum(axis=0)) - factor * expected
+        return float(np.mean(weights * losses))
 
     best = minimize_scalar(loss, bounds=(-6, 2), method="bounded", options={"xatol": 0.01})
     return float(np.exp(best.x)), float(best.fun)

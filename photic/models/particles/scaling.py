@@ -17,12 +17,16 @@ class Scaling(NamedTuple):
     levels: np.ndarray
 
     def apply(self, features: np.ndarray) -> np.ndarray:
-        columns = [np.interp(*feature) for feature in zip(features.T, self.knots, self.levels, strict=True)]
-        return np.stack(columns, axis=1, dtype=np.float32)
+        columns = np.empty(features.shape[::-1], np.float32)
+        for number, feature in enumerate(zip(features.T, self.knots, self.levels, strict=True)):
+            columns[number] = np.interp(*feature)
+        return columns.T
 
 
 def fit_scaling(features: np.ndarray) -> Scaling:
-    inner = np.quantile(features.astype(float), [NormalDist().cdf(score) for score in _SCORES], axis=0).T
+    ranks = [NormalDist().cdf(score) for score in _SCORES]
+    # NumPy sorts far faster than it finds so many quantiles of unsorted values.
+    inner = np.array([np.interp(ranks, np.linspace(0, 1, len(x)), np.sort(x)) for x in features.T])
     below = inner[:, :1] - _TAIL_STEPS * (inner[:, 1:2] - inner[:, :1])
     above = inner[:, -1:] + _TAIL_STEPS * (inner[:, -1:] - inner[:, -2:-1])
     knots = np.hstack([below, inner, above]).clip(-1e37, 1e37).astype(np.float32)

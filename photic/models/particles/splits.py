@@ -1,13 +1,14 @@
 """The 60/20/20 split, made so that drift cannot flatter a score."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from photic.errors import PhoticError
+from photic.models.grouping import group_rows
+from photic.models.particles.recipe import Split
 
 TRAIN, VALIDATION, TEST = 0, 1, 2
-Split = Literal["auto", "time", "recording"]
 
 
 class Parts(NamedTuple):
@@ -24,17 +25,14 @@ def split_rows(kinds: np.ndarray, recordings: np.ndarray, split: Split) -> Parts
     By time, the end of each recording is held out; by recording, each kind's last recordings.
     `auto` goes by recording if every kind has three.
     """
-    names, kind_codes = np.unique(kinds, return_inverse=True)
-    by_kind = [
-        _rows_by_recording(np.flatnonzero(kind_codes == code), recordings) for code in range(len(names))
-    ]
-    counts = [len(runs) for runs in by_kind]
-    if split == "recording" and min(counts) < 3:
+    by_kind = _rows_by_kind_and_recording(kinds, recordings)
+    fewest = min(by_kind, key=len)
+    if split == "recording" and len(fewest) < 3:
         raise PhoticError(
-            f"A split by recording needs 3 recordings of each label, and '{names[np.argmin(counts)]}' has "
-            f"{min(counts)}. Record more, or split by time."
+            f"A split by recording needs 3 recordings of each label, and '{kinds[fewest[0][0]]}' has "
+            f"{len(fewest)}. Record more, or split by time."
         )
-    is_by_recording = min(counts) >= 3 and split != "time"
+    is_by_recording = len(fewest) >= 3 and split != "time"
     part, stretch = np.empty((2, len(kinds)), int)
     for runs in by_kind:
         for number, (rows, whole_part) in enumerate(zip(runs, _in_order(len(runs)), strict=True)):
@@ -46,16 +44,15 @@ def split_rows(kinds: np.ndarray, recordings: np.ndarray, split: Split) -> Parts
 def spread_out_fifth(kinds: np.ndarray, recordings: np.ndarray) -> Parts:
     """Hold out the middle fifth of each tenth of each recording, as VALIDATION."""
     part, stretch = np.empty((2, len(kinds)), int)
-    for kind in np.unique(kinds):
-        for rows in _rows_by_recording(np.flatnonzero(kinds == kind), recordings):
+    for runs in _rows_by_kind_and_recording(kinds, recordings):
+        for rows in runs:
             stretch[rows], fifth = np.divmod(np.arange(len(rows)) * 50 // len(rows), 5)
             part[rows] = np.where(fifth == 2, VALIDATION, TRAIN)
     return Parts(part, stretch, "spread")
 
 
-def _rows_by_recording(rows: np.ndarray, recordings: np.ndarray) -> list[np.ndarray]:
-    _, firsts, numbers = np.unique(recordings[rows], return_index=True, return_inverse=True)
-    return [rows[numbers == number] for number in np.argsort(firsts)]
+def _rows_by_kind_and_recording(kinds: np.ndarray, recordings: np.ndarray) -> list[list[np.ndarray]]:
+    return [[rows[run] for run in group_rows(recordings[rows])] for rows in group_rows(kinds)]
 
 
 def _in_order(count: int) -> np.ndarray:

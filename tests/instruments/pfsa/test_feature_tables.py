@@ -14,7 +14,8 @@ from photic.instruments.pfsa.classifying import classify
 from photic.instruments.pfsa.cultures import Classes, gather, read_taxonomy
 from photic.instruments.pfsa.reporting import report
 from photic.models.particles.classifier import load_classifier
-from photic.models.particles.training import Recipe, fit_classifier, train
+from photic.models.particles.recipe import Recipe
+from photic.models.particles.training import fit_classifier, train
 
 CENTRES = {"Microcystis": (0, 0), "Chlorella": (20, 0), "other species": (0, 20), "sediment": (20, 20)}
 SITES = {"A": (600, 50, 350, 1000), "B": (200, 5, 795, 500), "C": (0, 400, 600, 0)}
@@ -227,5 +228,5 @@ def test_real_phytoplankton_of_very_unequal_classes(real_data):
     path = real_data / "pfsa" / "seaflow_labelled.csv"
     cultures = gather([path], [], "pfec", Classes())
     assert "3,689 rows whose label is unknown" in cultures.notes[0]
-    train(cultures.examples, Recipe(max_epochs=4)).save("model.h5")
+    train(cultures.examples, Recipe(max_epochs=4))[0].save("model.h5")
     assert classify(path, "model.h5", "out.h5").scores.recall.min() > 0.85

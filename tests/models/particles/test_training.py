@@ -7,7 +7,9 @@ from photic.errors import PhoticError
 from photic.formats.bundle import Bundle, save_bundle
 from photic.models.particles.blanks import find_look_alikes
 from photic.models.particles.classifier import KIND, load_classifier
-from photic.models.particles.training import Examples, Recipe, fit_classifier, run_trial
+from photic.models.particles.examples import Examples
+from photic.models.particles.recipe import Recipe
+from photic.models.particles.training import fit_classifier, train
 from tests.models.particles.microplastics import MEANS, Microplastics
 from tests.models.particles.simulated import count_labels, cultures, fit, measure
 
@@ -90,14 +92,23 @@ def test_the_papers_network_has_its_layers_and_a_seed_repeats_it():
     assert np.mean(np.array(first.labels)[first.predict(features)[0]] == labels) > 0.76
 
 
+def test_the_number_of_cores_changes_neither_the_model_nor_its_answers(monkeypatch):
+    features, found = two_bells([40_000, 30_000], seed=1)[0], []
+    for cores in ("1", "5"):
+        monkeypatch.setenv("PHOTIC_THREADS", cores)
+        model = fit_classifier(*two_bells([1000, 500]), max_epochs=3)
+        found.append((model.id, *model.predict(features)))
+    np.testing.assert_equal(*found)
+    np.testing.assert_array_equal(found[1][2][-99:], model.predict(features[-99:])[1])
+
+
 def test_drift_does_not_flatter_a_trial():
     """The classes differ only by a level that wanders. Shuffled rows would score about 0.95."""
     level = np.concatenate([np.linspace(0, 1, 1000), np.linspace(1, 2, 1000)])
     features = np.random.default_rng(0).normal(level, 0.03)[:, None].astype(np.float32)
     labels = np.repeat(["a", "b"], 1000)
-    trial = run_trial(
-        Examples(features, ["x"], labels, labels, np.zeros(2000)), Recipe(max_epochs=6, unknown_rate=0)
-    )
+    examples = Examples(features, ["x"], labels, labels, np.zeros(2000))
+    _, [trial] = train(examples, Recipe(max_epochs=6, unknown_rate=0), [examples])
     assert trial.scores.balanced_accuracy < 0.7
 
 
