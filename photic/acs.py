@@ -5,8 +5,10 @@ from photic.formats.acs.recordings import open_recording
 from photic.formats.cnv import read_cnv
 from photic.formats.seabass import read_seabass
 from photic.formats.ship_logs import read_ship_log
-from photic.instruments.acs.files import PRODUCTS, estimate_lag, make_blanks, process, read, stream
-from photic.instruments.acs.inputs import FileOptions
+from photic.instruments.acs.blanks import make_blanks
+from photic.instruments.acs.files import process, read, stream
+from photic.instruments.acs.lag import estimate_lag
+from photic.instruments.acs.options import PRODUCTS, FileOptions
 from photic.instruments.acs.plots import plot
 from photic.instruments.acs.report import Report
 from photic.pipelines.acs.blanks import BlankLimits

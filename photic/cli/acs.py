@@ -124,7 +124,7 @@ def process(
         tcal_c=tcal,
     )
     if is_campaign(output, scheduler):
-        for line in files.check_options(**options):
+        for line in files.check_options(options, product):
             note(line)
         run_campaign(
             files.process, recordings, output, scheduler, product=product, metadata=metadata, **options
@@ -159,7 +159,7 @@ def blank(
 ) -> None:
     """Reduce recordings of pure water to blanks, one each, and show the drift."""
     from photic.errors import UsageError
-    from photic.instruments.acs.files import make_blanks
+    from photic.instruments.acs.blanks import make_blanks
     from photic.pipelines.acs.blanks import BlankLimits, summarise_blank
     from photic.settings import validate
 
@@ -195,10 +195,12 @@ def lag(
     changes: Changes = None,
 ) -> None:
     """Print the seconds that water takes from the CTD to the tubes, as the data show them."""
-    from photic.instruments.acs.files import estimate_lag
+    from photic.instruments.acs.lag import estimate_lag
 
     options = _options(changes, device=device, ctd=ctd, ctd_fields=ctd_fields, start=start, timezone=timezone)
-    typer.echo(f"{estimate_lag(recordings, **options):g}")
+    with progress_bar("Comparing") as progress:
+        lag_s = estimate_lag(recordings, progress=progress, **options)
+    typer.echo(f"{lag_s:g}")
 
 
 @app.command()

@@ -13,10 +13,11 @@ START, DAMAGED_BEFORE, SERIAL, CHANNELS, PRESSURE, EXTERNAL, INTERNAL, ELAPSED_M
 _NO_TIME = np.iinfo(np.int64).min
 _CLOCK_DRIFT = 1000  # The meter's clock may run slow by one part in this many.
 _PERIOD_MS, _JUST_STARTED_MS = 250, 30_000
+_LONGEST_WRAP_MS = 10_000  # The counter also falls when it wraps, after 49.7 days.
 MAX_DELAY_NS = 10_000_000_000
 
 
-@kernel(inline="always")
+@kernel
 def _word(data: np.ndarray, at: int) -> int:
     return np.int64(data[np.uint64(at)]) << 8 | np.int64(data[np.uint64(at + 1)])  # type: ignore[return-value]
 
@@ -77,10 +78,10 @@ def time_packets(
     `last_ms` is negative if no packet came before. Without arrivals, times run on from `last_ns`.
     """
     time_ns = np.empty(len(elapsed_ms), np.int64)
-    restarts = np.zeros(len(elapsed_ms), np.bool_)
+    restarts = np.empty(len(elapsed_ms), np.bool_)
     for row in range(len(elapsed_ms)):
         step_ms = (elapsed_ms[row] - last_ms) & 0xFFFFFFFF if last_ms >= 0 else 0
-        restarts[row] = elapsed_ms[row] < last_ms and step_ms > 10_000  # Not the wrap at 49.7 days.
+        restarts[row] = elapsed_ms[row] < last_ms and step_ms > _LONGEST_WRAP_MS
         if restarts[row]:  # After a power cycle, at least the time since then has passed.
             step_ms = elapsed_ms[row] if elapsed_ms[row] < _JUST_STARTED_MS else _PERIOD_MS
         step_ns = step_ms * 1_000_000

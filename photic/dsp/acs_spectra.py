@@ -1,5 +1,7 @@
 """Kernels on the ac-s's spectra, which are float32 with a row per spectrum."""
 
+import math
+
 import numpy as np
 
 from photic.dsp.jit import kernel
@@ -7,6 +9,9 @@ from photic.dsp.jit import kernel
 SCATTERING_METHODS = ("flat", "fixed", "proportional", "roettgers_flat", "roettgers_proportional", "blended")
 _FLAT, _FIXED, _PROPORTIONAL, _ROETTGERS_FLAT, _ROETTGERS_PROPORTIONAL, _BLENDED = range(6)
 _ROETTGERS_C_FACTOR = 1 / 0.56
+_ROETTGERS_SCALE, _ROETTGERS_POWER = 0.212, 1.135
+_ROWS_PER_TRIMMED = 40  # 2.5 % at either end.
+_VECTOR_FLOATS = 32
 FAIL_RANGE, SUSPECT_RANGE = (-0.005, 12.0), (0.001, 10.0)
 
 
@@ -33,7 +38,9 @@ def correct_tube(
     steps = np.empty(rows, np.float32)
     work = np.empty(channels, np.float32)
     psi_t, psi_s = psi[0], psi[1]
-    is_shift = share.max() == 0 and below[-1] - below[0] == len(below) - 1
+    is_shift = True
+    for i in range(len(below)):
+        is_shift &= share[i] == 0 and below[i] == below[0] + i
     for row in range(rows):
         spectrum, out = measured[row], result[row]
         step = 0.0
@@ -62,7 +69,7 @@ def correct_tube(
     return result, steps
 
 
-@kernel(inline="always")
+@kernel
 def _at(spectrum: np.ndarray, place: float) -> float:
     below = min(int(place), len(spectrum) - 2)
     return spectrum[below] + (place - below) * (spectrum[below + 1] - spectrum[below])
@@ -106,17 +113,19 @@ def correct_scattering(
 ) -> tuple[np.ndarray, np.ndarray]:
     """a without scattering, and the rows that fell back to flat. `reference` is a fractional channel."""
     result = np.empty_like(a)
-    fell_back = np.zeros(len(a), np.bool_)
+    fell_back = np.empty(len(a), np.bool_)
     c_factor = np.float32(_ROETTGERS_C_FACTOR if method == _ROETTGERS_PROPORTIONAL else 1)
     for row in range(len(a)):
         absorbed, attenuated, out = a[row], c[row], result[row]
         a_reference = _at(absorbed, reference)
         true_reference = 0.0
         if method >= _ROETTGERS_FLAT:
-            true_reference = np.sign(a_reference) * 0.212 * abs(a_reference) ** 1.135
+            true_reference = math.copysign(
+                _ROETTGERS_SCALE * abs(a_reference) ** _ROETTGERS_POWER, a_reference
+            )
         b_reference = float(c_factor) * _at(attenuated, reference) - a_reference
         # Every method is a - slope * (c_factor * c - a) - offset.
-        slope, offset = 0.0, a_reference - true_reference
+        slope, offset, fell_back[row] = 0.0, a_reference - true_reference, False
         if method == _FIXED:
             slope, offset = fixed_share, 0.0
         elif method != _FLAT and method != _ROETTGERS_FLAT:
@@ -169,60 +178,65 @@ def exceeds(a: np.ndarray, c: np.ndarray, visible: int) -> np.ndarray:
     return result
 
 
-@kernel
 def trimmed_moments(values: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean and standard deviation of each run of rows, between its 2.5th and 97.5th percentiles.
 
-    Values must be finite. Every loop runs along a row, so that all channels go through at once.
+    Values must be finite.
     """
-    channels = values.shape[1]
-    means = np.empty((len(edges) - 1, channels), np.float32)
-    deviations = np.empty_like(means)
-    sums = np.empty((2, channels))
-    for run in range(len(edges) - 1):
-        rows = values[edges[run] : edges[run + 1]]
-        trimmed = -((1 - len(rows)) // 40) if len(rows) > 2 else 0
-        sums[:] = 0
-        _add_moments(rows, rows[0], 1.0, sums)
-        _add_moments(_extremes(rows, trimmed, np.float32(1)), rows[0], -1.0, sums)
-        _add_moments(_extremes(rows, trimmed, np.float32(-1)), rows[0], -1.0, sums)
-        kept = len(rows) - 2 * trimmed
-        for i in range(channels):
-            mean = sums[0, i] / kept
-            means[run, i] = rows[0, i] + mean
-            spread = max(sums[1, i] - kept * mean * mean, 0.0)
-            deviations[run, i] = np.sqrt(spread / (kept - 1)) if kept > 1 else np.nan
-    return means, deviations
+    counts, channels = np.diff(edges), values.shape[1]
+    trimmed = np.where(counts > 2, -((1 - counts) // _ROWS_PER_TRIMMED), 0)
+    width = -(-channels // _VECTOR_FLOATS) * _VECTOR_FLOATS
+    sums, squares = np.zeros((2, len(counts), channels))
+    _add_trimmed(values, edges, trimmed, np.zeros((trimmed.max(initial=0) + 1, width), "f4"), sums, squares)
+    kept = (counts - 2 * trimmed)[:, None]
+    means = sums / kept
+    variances = np.maximum(squares - kept * means * means, 0) / np.where(kept > 1, kept - 1, np.nan)
+    return (values[edges[:-1]] + means).astype("f4"), np.sqrt(variances).astype("f4")
+
+
+@kernel(fastmath={"nnan", "nsz"})
+def _add_trimmed(
+    values: np.ndarray,
+    edges: np.ndarray,
+    trimmed: np.ndarray,
+    scratch: np.ndarray,
+    sums: np.ndarray,
+    squares: np.ndarray,
+) -> None:
+    """Sum each run's departures from its first row, without each channel's highest and lowest values.
+
+    Every loop runs along a row, so that all channels go through at once.
+    """
+    carried, lowest = scratch[0], scratch[1:]
+    for run in range(len(trimmed)):
+        origin, first, second = values[edges[run]], sums[run], squares[run]
+        for row in range(edges[run], edges[run + 1]):
+            _add_departures(values[row], np.float32(1), origin, 1.0, first, second)
+        for sign in (np.float32(1), np.float32(-1)):  # The highest are the lowest of the negated.
+            for rank in range(trimmed[run]):
+                for i in range(len(carried)):
+                    lowest[rank, i] = np.inf
+            for row in range(edges[run], edges[run + 1]):
+                for i in range(len(origin)):
+                    carried[i] = sign * values[row, i]
+                for rank in range(trimmed[run]):  # An insertion without branches.
+                    for i in range(len(carried)):
+                        old, new = lowest[rank, i], carried[i]
+                        lowest[rank, i], carried[i] = (old if old < new else new), (new if old < new else old)
+            for rank in range(trimmed[run]):
+                _add_departures(lowest[rank], sign, origin, -1.0, first, second)
 
 
 @kernel
-def _add_moments(rows: np.ndarray, origin: np.ndarray, sign: float, sums: np.ndarray) -> None:
-    first, second = sums[0], sums[1]
-    for row in range(len(rows)):
-        values = rows[row]
-        for i in range(len(origin)):
-            deviation = np.float64(values[i]) - origin[i]
-            first[i] += sign * deviation
-            second[i] += sign * deviation * deviation
-
-
-@kernel(fastmath=True)
-def _extremes(rows: np.ndarray, count: int, sign: np.float32) -> np.ndarray:
-    """Each channel's `count` lowest values, or highest if `sign` is -1, by insertion without branches."""
-    channels = rows.shape[1]
-    width = -(-channels // 32) * 32  # Whole vectors.
-    lowest = np.full((count, width), 3e38, np.float32)
-    carried = np.zeros(width, np.float32)
-    for row in range(len(rows) if count else 0):
-        for i in range(channels):
-            carried[i] = sign * rows[row, i]
-        for rank in range(count):
-            held = lowest[rank]
-            for i in range(width):
-                old, new = held[i], carried[i]
-                held[i], carried[i] = (old if old < new else new), (new if old < new else old)
-    result = np.empty((count, channels), np.float32)
-    for rank in range(count):
-        for i in range(channels):
-            result[rank, i] = sign * lowest[rank, i]
-    return result
+def _add_departures(
+    row: np.ndarray,
+    sign: np.float32,
+    origin: np.ndarray,
+    weight: float,
+    first: np.ndarray,
+    second: np.ndarray,
+) -> None:
+    for i in range(len(origin)):
+        departure = np.float64(sign * row[i]) - origin[i]
+        first[i] += weight * departure
+        second[i] += weight * departure * departure

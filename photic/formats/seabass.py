@@ -1,21 +1,22 @@
 """SeaBASS files: read as loosely as the archive holds them, written as strictly as it asks."""
 
 import re
-import shutil
-import tempfile
-import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from numpy.typing import DTypeLike
 
 from photic.errors import PhoticError
 from photic.formats.atomic import TEMPORARY_SUFFIX
+from photic.formats.csv_output import format_rows
 from photic.formats.simulated import declares_simulated
-from photic.formats.table import NO_TIME, Schema, Table, coalesce
-from photic.formats.text import read_text
+from photic.formats.spool import spooled
+from photic.formats.table import NO_TIME, Schema, Table
+from photic.formats.table_layout import with_line_feeds
+from photic.formats.text import decode, read_content, read_toml
 from photic.formats.text_table import TextTable, parse_table
 
 MISSING = -9999
@@ -33,6 +34,7 @@ _DEFAULT_METADATA = {"station": "NA", "water_depth": "NA", "data_status": "preli
 _HEADER_KEYS = {"lat": "north_latitude", "lon": "east_longitude", "depth": "measurement_depth"}
 _BOUNDS = ("north_latitude", "south_latitude", "east_longitude", "west_longitude")
 _LIMITS = {"lat": (-90, 90), "lon": (-180, 180), "Wt": (-4, 40)}
+_POSITION_DECIMALS = 5
 _SIMULATED = "SIMULATED DATA."
 _EARLIEST_NS = np.datetime64("1975", "ns").astype(np.int64)
 
@@ -54,10 +56,10 @@ class SeabassTable(TextTable):
         except ValueError:
             raise PhoticError(f"{self.source}: /{key}={self.header[key]} is not a number.") from None
 
-    def matrix(self, names: Sequence[str]) -> np.ndarray:
-        values = super().matrix(names)
+    def matrix(self, names: Sequence[str], dtype: DTypeLike = np.float64) -> np.ndarray:
+        values = super().matrix(names, dtype)
         unknown = [MISSING, self.header_number("missing"), self.header_number("above_detection_limit")]
-        is_unknown = np.isin(values, unknown)
+        is_unknown = np.isin(values, np.array(unknown, dtype))
         values[values == self.header_number("below_detection_limit")] = 0
         values[is_unknown] = np.nan
         return values
@@ -126,14 +128,15 @@ def _split_list(value: str) -> list[str]:
 
 
 def read_seabass(path: Path | str) -> SeabassTable:
-    return parse_seabass(read_text(Path(path)), str(path))
+    return parse_seabass(read_content(Path(path)), str(path))
 
 
-def parse_seabass(text: str, path: str) -> SeabassTable:
-    end = re.search(r"(?im)^[ \t]*/end_header.*\n?", text)
+def parse_seabass(content: bytes, path: str) -> SeabassTable:
+    content = with_line_feeds(content)
+    end = re.search(rb"(?im)^[ \t]*/end_header.*\n?", content)
     if end is None:
         raise PhoticError(f"{path} is not a whole SeaBASS file: it has no /end_header line.")
-    lines = [line.strip() for line in text[: end.start()].split("\n")]
+    lines = [line.strip() for line in decode(content[: end.start()]).split("\n")]
     comments = [line.lstrip("/! ") for line in lines if line.startswith(("!", "/!"))]
     pairs = (re.fullmatch(r"/(\w+)\s*=(.*)", line) for line in lines)
     header = {pair[1].lower(): re.sub(r"\[\w+\]$", "", pair[2]).strip() for pair in pairs if pair}
@@ -141,21 +144,26 @@ def parse_seabass(text: str, path: str) -> SeabassTable:
     if "fields" not in header:
         raise PhoticError(f"{path} has no /fields line in its header, so its columns have no names.")
     fields = _split_list(header["fields"])
-    body = re.sub(r"(?m)^!.*", "", text[end.end() :])
-    if not body.strip():
+    body = _comma_rows(content[end.end() :])
+    if not body or body.isspace():
         raise PhoticError(f"{path} has no rows after /end_header.")
-    # No value may hold white space, so the rows themselves show the delimiter, whatever the header says.
-    if "," not in body.lstrip().partition("\n")[0]:
-        body = "\n".join(",".join(line.split()) for line in body.split("\n"))
-    table = parse_table(
-        ",".join(fields) + "\n" + body, path, expect=fields, has_header=True, first_line=len(lines)
-    )
+    names = ",".join(fields).encode() + b"\n"
+    table = parse_table(names + body, path, expect=fields, has_header=True, first_line=len(lines))
     if len(short := np.flatnonzero(table.text(table.names[-1]) == "")):
         raise PhoticError(
             f"{path}, line {table.lines[short[0]]}: fewer values than the {len(fields)} in /fields. "
             "Write the /missing value for each that is absent."
         )
     return SeabassTable(table, header, comments)
+
+
+def _comma_rows(body: bytes) -> bytes:
+    """No value may hold white space, so the rows themselves show the delimiter, whatever the header says."""
+    if b"!" in body:
+        body = re.sub(rb"(?m)^!.*", b"", body)
+    if re.match(rb"\s*+[^\n,]*,", body):
+        return body
+    return b"\n".join(b",".join(line.split()) for line in body.split(b"\n"))
 
 
 @dataclass(frozen=True)
@@ -180,12 +188,8 @@ def read_metadata(path: Path | str | None) -> dict[str, str]:
     """Header values from a TOML file of `key = "value"` lines. A list becomes a comma list."""
     if path is None:
         return {}
-    try:
-        given = tomllib.loads(read_text(Path(path), 1 << 20))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise PhoticError(f'{path}: {error}. Write each line as: cruise = "AT42"') from error
     metadata = {}
-    for key, value in given.items():
+    for key, value in read_toml(Path(path)).items():
         if isinstance(value, dict) or not re.fullmatch(r"\w+", key, re.ASCII):
             raise PhoticError(
                 f"{path}: '{key}' is not a SeaBASS header. Write lines such as cruise = \"AT42\"."
@@ -210,22 +214,22 @@ def write_seabass(
     header = {key: _header_value(key, value) for key, value in header.items()}
     if header["experiment"].lower() == header["cruise"].lower() != "na":
         raise PhoticError("SeaBASS needs 'experiment' and 'cruise' to differ. Change one in the metadata.")
-    survey = _Survey()
-    with tempfile.TemporaryFile(dir=path.parent) as body:
-        for table in filter(len, coalesce(tables)):
-            survey.add(table, fields)
-            _rows(table, fields).write_csv(body, include_header=False, null_value=str(MISSING))
-        if survey.schema is None:
+    with spooled(tables, path.parent) as rows, path.open("wb") as file:
+        if not rows:
             raise PhoticError("There are no rows to write to a SeaBASS file.")
-        header |= survey.extremes() | _layout(survey.schema, fields, path)
-        comments = [_SIMULATED, *comments] if survey.is_simulated else comments
-        notes = [f"! {line}" for comment in comments for line in comment.splitlines()]
-        lines = ["/begin_header", *(f"/{key}={value}" for key, value in header.items()), *notes]
-        with path.open("wb") as file:
-            file.write("\n".join([*lines, "/end_header\n"]).encode("ascii", "backslashreplace"))
-            body.seek(0)
-            shutil.copyfileobj(body, file)
+        survey = _Survey()
+        for table in rows:
+            survey.add(table, fields)
+        header |= survey.extremes() | _layout(rows.schema, fields, path)
+        file.write(_header_text(header, [_SIMULATED, *comments] if survey.is_simulated else comments))
+        file.writelines(format_rows((_frame(table, fields) for table in rows), null_value=str(MISSING)))
     return _advice(header, fields, survey)
+
+
+def _header_text(header: Mapping[str, str], comments: Sequence[str]) -> bytes:
+    notes = [f"! {line}" for comment in comments for line in comment.splitlines()]
+    lines = ["/begin_header", *(f"/{key}={value}" for key, value in header.items()), *notes, "/end_header\n"]
+    return "\n".join(lines).encode("ascii", "backslashreplace")
 
 
 def _header_value(key: str, value: str) -> str:
@@ -251,15 +255,15 @@ def _layout(schema: Schema, fields: Sequence[Field], path: Path) -> dict[str, st
     }
 
 
-def _rows(table: Table, fields: Sequence[Field]) -> pl.DataFrame:
+def _frame(table: Table, fields: Sequence[Field]) -> pl.DataFrame:
     times = pl.Series(table["time"].view("M8[ns]"))
     cells = [times.dt.to_string("%Y%m%d"), times.dt.to_string("%H:%M:%S")]
     for field in fields:
         values = table[field.column].reshape(len(table), -1)
-        if values.dtype.kind == "f":
-            values = np.where(np.isfinite(values), values, np.nan)
-            values = values.round(5) if field.name in ("lat", "lon") else values
-        cells += [pl.Series(column, nan_to_null=True) for column in np.ascontiguousarray(values.T)]
+        values = values.round(_POSITION_DECIMALS) if field.name in ("lat", "lon") else values
+        has_holes = not np.isfinite(values).all()
+        values = np.where(np.isinf(values), np.nan, values) if has_holes else values
+        cells += [pl.Series(column, nan_to_null=has_holes) for column in np.ascontiguousarray(values.T)]
     return pl.DataFrame({str(position): column for position, column in enumerate(cells)})
 
 
@@ -267,13 +271,11 @@ class _Survey:
     """The extremes of all rows, and the checks on their values."""
 
     def __init__(self) -> None:
-        self.schema: Schema | None = None
         self.negatives = 0
         self.is_simulated = False
         self._seen: dict[str, list[float]] = {"time": [], "lat": [], "lon": [], "lon_east": []}
 
     def add(self, table: Table, fields: Sequence[Field]) -> None:
-        self.schema = table.schema
         self.is_simulated |= declares_simulated(table.schema)
         if table["time"].min() < _EARLIEST_NS:
             raise PhoticError("SeaBASS needs a date, in 1975 or later, on every row, and some have none.")
@@ -307,7 +309,10 @@ class _Survey:
             if np.ptp(eastward) < east - west - 1:  # The track crosses 180 degrees.
                 west, east = min(eastward), max(eastward) - 360
             bounds = (max(latitudes), min(latitudes), east, west)
-            header |= {key: f"{value:.5f}[DEG]" for key, value in zip(_BOUNDS, bounds, strict=True)}
+            header |= {
+                key: f"{value:.{_POSITION_DECIMALS}f}[DEG]"
+                for key, value in zip(_BOUNDS, bounds, strict=True)
+            }
         return header
 
 

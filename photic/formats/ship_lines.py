@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-import pynmea2
 
 VARIABLES = ("temperature", "salinity", "sea_temperature", "pressure", "depth", "latitude", "longitude")
 """The columns of every array of the ship's samples. What an instrument does not give is NaN."""
@@ -24,9 +23,13 @@ SeabirdField = Literal[
     "skip",
 ]
 
+DateOrder = Literal["dmy", "mdy"]
+
 _SEABIRD_READ = ("temperature", "salinity", "sea_temperature", "pressure", "conductivity")
 _KEYS = {"t1": "temperature", "c1": "conductivity", "s": "salinity", "t2": "sea_temperature"}
 _KEYED = re.compile(r"\b(t1|c1|s|t2)=\s*(-?\d+\.\d+)\s*(?:,|$)")
+_DEGREES_AND_MINUTES = re.compile(r"\d{1,3}([0-5]\d\.\d+|60\.0+)")
+_NORTHWARD, _EASTWARD = {"N": 1, "S": -1}, {"E": 1, "W": -1}
 _LOWEST = np.array([-4, 0, -4, -20, -20, -90, -180])
 _HIGHEST = np.array([45, 60, 45, 12_000, 12_000, 90, 360])
 
@@ -50,26 +53,23 @@ def ship_values(rows: int, conductivity_s_m: np.ndarray | None = None, **given: 
     values = np.full((rows, len(VARIABLES)), np.nan)
     for name, column in given.items():
         values[:, VARIABLES.index(name)] = column
-    if (
-        conductivity_s_m is not None
-        and (wanted := np.isnan(values[:, SALINITY]) & (conductivity_s_m >= 0)).any()
-    ):
-        pressure_dbar = np.nan_to_num(np.fmax(values[wanted, PRESSURE], values[wanted, DEPTH]))
-        values[wanted, SALINITY] = salinity(
-            conductivity_s_m[wanted], values[wanted, TEMPERATURE], pressure_dbar
-        )
+    if conductivity_s_m is not None:
+        _derive_salinity(values, conductivity_s_m)
     values[(values < _LOWEST) | (values > _HIGHEST)] = np.nan
     return values
 
 
-def salinity(
-    conductivity_s_m: np.ndarray, temperature_c: np.ndarray, pressure_dbar: np.ndarray
-) -> np.ndarray:
-    """Practical salinity (PSS-78)."""
+def _derive_salinity(values: np.ndarray, conductivity_s_m: np.ndarray) -> None:
+    """Practical salinity (PSS-78), where none is given. A metre of depth serves as a decibar."""
+    wanted = np.isnan(values[:, SALINITY]) & (conductivity_s_m >= 0)
+    if not wanted.any():
+        return
     import gsw
 
+    pressure_dbar = np.nan_to_num(np.fmax(values[wanted, PRESSURE], values[wanted, DEPTH]))
+    conductivity_ms_cm, temperature_c = 10 * conductivity_s_m[wanted], values[wanted, TEMPERATURE]
     with np.errstate(all="ignore"):
-        return gsw.SP_from_C(10 * conductivity_s_m, temperature_c, pressure_dbar)
+        values[wanted, SALINITY] = gsw.SP_from_C(conductivity_ms_cm, temperature_c, pressure_dbar)
 
 
 def depth_m(pressure_dbar: np.ndarray, latitude: np.ndarray) -> np.ndarray:
@@ -121,26 +121,41 @@ def parse_nmea(lines: Sequence[str]) -> Samples:
 
     A receiver without a fix gives a sample of NaN.
     """
+    sentences = [line[line.rfind("$") + 1 :].partition("*") for line in lines]
+    checksums = _checksums([body for body, _, _ in sentences])
     positions, kept, damaged = [], [], 0
-    for number, line in enumerate(lines):
-        sentence = line[max(line.rfind("$"), 0) :]
-        if sentence[3:7] not in ("GGA,", "RMC,"):
+    for number, (body, has_checksum, stated) in enumerate(sentences):
+        if body[2:6] not in ("GGA,", "RMC,"):
             continue
         try:
-            positions.append(_position(pynmea2.parse(sentence)))
+            if has_checksum and int(stated, 16) != checksums[number]:
+                raise ValueError("wrong checksum")
+            positions.append(_position(body.rstrip().split(",", 7)))
             kept.append(number)
-        except ValueError:
+        except (ValueError, KeyError):
             damaged += 1
-    latitude, longitude = np.array(positions).reshape(-1, 2).T
+    minutes, degrees = np.modf(np.array(positions).reshape(-1, 2).T / 100)
+    latitude, longitude = degrees + minutes * (100 / 60)
     return Samples(ship_values(len(kept), latitude=latitude, longitude=longitude), kept, damaged)
 
 
-def _position(fix: pynmea2.NMEASentence) -> tuple[float, float]:
-    if not isinstance(fix, pynmea2.GGA | pynmea2.RMC):
-        raise ValueError("not a position")
-    has_fix = fix.status == "A" if isinstance(fix, pynmea2.RMC) else fix.gps_qual not in (None, 0)
-    if not (has_fix and fix.lat and fix.lon):
+def _checksums(bodies: Sequence[str]) -> list[int]:
+    """The exclusive or of each one's characters."""
+    characters = np.frombuffer("\0".join([*bodies, ""]).encode("ascii", "replace"), np.uint8)
+    lengths = np.fromiter(map(len, bodies), int, len(bodies)) + 1
+    return np.bitwise_xor.reduceat(characters, np.cumsum(lengths) - lengths).tolist()
+
+
+def _position(cells: list[str]) -> tuple[float, float]:
+    """Signed, and still in the form dddmm.mm."""
+    if cells[0].endswith("GGA"):
+        latitude, north, longitude, east, quality = cells[2:7]
+        has_fix = int(quality or 0) != 0
+    else:
+        status, latitude, north, longitude, east = cells[2:7]
+        has_fix = status == "A"
+    if not (has_fix and latitude and longitude):
         return math.nan, math.nan
-    if fix.lat_dir not in ("N", "S") or fix.lon_dir not in ("E", "W"):
-        raise ValueError("no hemisphere")
-    return fix.latitude, fix.longitude
+    if not (_DEGREES_AND_MINUTES.fullmatch(latitude) and _DEGREES_AND_MINUTES.fullmatch(longitude)):
+        raise ValueError("not a position")
+    return float(latitude) * _NORTHWARD[north], float(longitude) * _EASTWARD[east]

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from itertools import compress
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -14,18 +13,25 @@ from photic.errors import PhoticError
 from photic.formats import spellings
 from photic.formats.cnv import Cnv, read_cnv
 from photic.formats.long_text import first_lines, line_blocks
-from photic.formats.ship_lines import infer_seabird_fields, parse_nmea, parse_seabird, ship_values
+from photic.formats.ship_lines import (
+    VARIABLES,
+    DateOrder,
+    infer_seabird_fields,
+    parse_nmea,
+    parse_seabird,
+    ship_values,
+)
 from photic.formats.table import NO_TIME
 from photic.formats.table_layout import name_key
 from photic.formats.text_table import TextTable, read_table
-
-DateOrder = Literal["dmy", "mdy"]
+from photic.formats.time_zones import utc_ns
 
 _STAMPED = (
     r"^(?P<date>\d{1,4}[-/.]\d\d?[-/.]\d{1,4})[T ,\t]+"
     r"(?P<clock>\d\d?:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?)"
     r"[ ,\t]+(?P<line>.*)"
 )
+_BARE_LINE = re.compile(r"\$\w{5},|t1=|#?\s*-?\d+\.\d+,")
 _TIME_NAMES = ("time", "datetime", "timestamp", "time_utc", "utc", "date")
 _TABLE_NAMES = {
     "temperature": ("temperature", "temperature_c", "temp", "t", "wt", "t090C", "t1"),
@@ -40,22 +46,13 @@ _NAME_AND_UNIT = re.compile(r"([^(\[]*)[(\[]?([^)\]]*)")
 # To dbar, m and S/m, by `name_key`.
 _PER_UNIT = {"psi": 0.689476, "bar": 10, "kpa": 0.1, "ft": 0.3048, "feet": 0.3048, "mscm": 0.1, "uscm": 1e-4}
 _FAHRENHEIT = ("f", "degf", "fahrenheit")
-_USUAL_UNITS = (
-    "",
-    "c",
-    "degc",
-    "degreesc",
-    "celsius",
-    "its90",
-    "m",
-    "meters",
-    "metres",
-    "db",
-    "dbar",
-    "sm",
-)
+_CELSIUS = ("c", "degc", "degreec", "degreesc", "celsius", "degreecelsius", "degreescelsius", "its90")
+_USUAL_UNITS = ("", *_CELSIUS, "m", "meters", "metres", "db", "dbar", "decibar", "decibars", "sm")
+_CONDUCTIVITY_UNITS = ("sm", "mscm", "uscm")
+_WITHOUT_UNITS = ("salinity", "latitude", "longitude")
 _UNIX_SECONDS = r"^1\d{9}(\.\d+)?$"  # From 2033 on they look like yyyymmddhh.
 _YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})$"
+_T68_PER_T90 = 1.00024
 _LEAP_NS = 60 * 10**9
 _BLOCK_CHARACTERS = 1 << 19  # Short lines take many times their size as Python strings.
 _THIN_ABOVE_BYTES = 20 << 20
@@ -71,6 +68,11 @@ class ShipLog:
     """A row of `ship_lines.VARIABLES` per time."""
     is_utc: bool
     damaged: int = 0
+
+    @property
+    def variables(self) -> set[str]:
+        """Those that have a value. A block may hold nothing but damaged lines."""
+        return set(compress(VARIABLES, np.isfinite(self.values).any(axis=0)))
 
 
 def read_ship_log(
@@ -92,11 +94,7 @@ def read_ship_log(
         blocks = [_from_cnv(read_cnv(path), timezone)]
     elif not _has_header(lines) and any(re.match(_STAMPED, line) for line in lines):
         blocks = _from_lines(path, lines, fields, timezone, date_order, is_long)
-    elif (
-        lines
-        and not _has_header(lines)
-        and re.match(r"\$\w{5},|t1=|#?\s*-?\d+\.\d+,", lines[len(lines) // 2])
-    ):
+    elif lines and not _has_header(lines) and _BARE_LINE.match(lines[len(lines) // 2]):
         raise PhoticError(
             f"{path} has an instrument's lines without time stamps, so they cannot be matched with spectra. "
             "Each line must start with a time, such as 2024-12-31T23:59:59Z."
@@ -106,9 +104,9 @@ def read_ship_log(
     is_empty = True
     for log in blocks:
         order = np.argsort(log.time_ns, kind="stable")[np.count_nonzero(log.time_ns == NO_TIME) :]
-        if np.isfinite(log.values[order]).any():
-            is_empty = False
-            yield replace(log, time_ns=log.time_ns[order], values=log.values[order])
+        log = replace(log, time_ns=log.time_ns[order], values=log.values[order])
+        is_empty = is_empty and not log.variables
+        yield log
     if is_empty:
         layout = f" in lines of {','.join(fields)}" if fields else ""
         raise PhoticError(
@@ -118,16 +116,6 @@ def read_ship_log(
 
 def are_long(paths: Sequence[Path]) -> bool:
     return sum(path.stat().st_size for path in paths) > _THIN_ABOVE_BYTES
-
-
-def utc_ns(time: datetime, timezone: str | None) -> tuple[int, bool]:
-    """Nanoseconds since 1970, and whether they are UTC. A time without a zone is in `timezone`."""
-    if time.tzinfo is None and timezone:
-        time = time.replace(tzinfo=spellings.check_timezone(timezone))
-    seconds = time.replace(tzinfo=time.tzinfo or UTC).timestamp()
-    if not 0 <= seconds < 2**32:
-        raise PhoticError(f"{time:%Y-%m-%d} is not a date on which an ac-s could have run.")
-    return round(seconds * 1e6) * 1000, time.tzinfo is not None
 
 
 def _has_header(lines: list[str]) -> bool:
@@ -149,27 +137,30 @@ def table_times(table: TextTable, timezone: str | None) -> tuple[np.ndarray, boo
 
 def _from_table(table: TextTable, timezone: str | None) -> ShipLog:
     time_ns, is_utc = table_times(table, timezone)
-    spelt = {
-        name_key(parts[1]): (name, parts[2].split(",")[-1])
-        for name in table.names
-        if (parts := _NAME_AND_UNIT.match(name))
-    }
-
-    def column(variable: str, aliases: Sequence[str]) -> np.ndarray:
-        if name := table.find(*aliases):
-            return table.numbers(name)
-        name, unit = next((spelt[key] for key in map(name_key, aliases) if key in spelt), ("", ""))
-        is_known = name_key(unit) in (*_USUAL_UNITS, *_FAHRENHEIT, *_PER_UNIT)
-        if name and not (is_known or variable in ("salinity", "latitude", "longitude")):
+    given = {}
+    for variable, aliases in _TABLE_NAMES.items():
+        name, unit = _find_column(table, aliases)
+        if name and variable in _WITHOUT_UNITS:
+            given[variable] = table.numbers(name)
+        elif name and name_key(unit) in (*_USUAL_UNITS, *_FAHRENHEIT, *_PER_UNIT):
+            given[variable] = _in_usual_unit(table.numbers(name), unit)
+        elif name:
             raise PhoticError(f"{table.source}: the unit of '{name}' is not known. Use C, m, dbar and S/m.")
-        return _in_usual_unit(table.numbers(name), unit) if name else np.full(len(table), np.nan)
-
-    given = {variable: column(variable, aliases) for variable, aliases in _TABLE_NAMES.items()}
     # Without its unit, conductivity could be in S/m or in mS/cm.
-    name, unit = spelt.get("conductivity") or spelt.get("cond") or ("", "")
-    has_unit = name_key(unit) in ("sm", "mscm", "uscm")
+    name, unit = _find_column(table, ("conductivity", "cond"))
+    has_unit = name_key(unit) in _CONDUCTIVITY_UNITS
     conductivity_s_m = _in_usual_unit(table.numbers(name), unit) if has_unit else None
     return ShipLog(table.source, time_ns, ship_values(len(table), conductivity_s_m, **given), is_utc)
+
+
+def _find_column(table: TextTable, aliases: Sequence[str]) -> tuple[str, str]:
+    """A column's name, and its unit from brackets or from the row of units. Each is empty if it lacks."""
+    name, unit = table.find(*aliases) or "", ""
+    if not name:
+        parts = filter(None, map(_NAME_AND_UNIT.match, table.names))
+        spelt = {name_key(part[1]): (part.string, part[2]) for part in parts}
+        name, unit = next((spelt[key] for key in map(name_key, aliases) if key in spelt), ("", ""))
+    return name, (unit or table.units.get(name, "")).split(",")[-1]
 
 
 def _in_usual_unit(values: np.ndarray, unit: str) -> np.ndarray:
@@ -188,7 +179,7 @@ def _from_cnv(cnv: Cnv, timezone: str | None) -> ShipLog:
         if (found := cnv.find(pattern)) is None:
             return np.full(len(cnv.values), default)
         values = _in_usual_unit(cnv.values[:, found], cnv.units[found].split(",")[-1])
-        return values / 1.00024 if re.fullmatch(r"t\w*68[CF]?", cnv.names[found]) else values
+        return values / _T68_PER_T90 if re.fullmatch(r"t\w*68[CF]?", cnv.names[found]) else values
 
     latitude, longitude = cnv.position()
     values = ship_values(
@@ -232,15 +223,21 @@ def _from_lines(
         parts = lines.str.extract_groups(_STAMPED).struct.unnest().drop_nulls()
         texts = parts["line"].to_list()
         samples = parse_nmea(texts) if is_nmea else parse_seabird(texts, fields)
-        if samples.lines:
-            dates = _iso_dates(parts["date"][samples.lines], path, date_order)
-            time_ns, is_utc = _parse_stamps(dates + "T" + parts["clock"][samples.lines], path, timezone)
-            leaps = (
-                np.flatnonzero((time_ns[1:-1] - time_ns[2:] > _LEAP_NS) & (time_ns[2:] >= time_ns[:-2])) + 1
-            )
-            time_ns = np.where(np.isin(np.arange(len(time_ns)), leaps), NO_TIME, time_ns)  # Damaged stamps.
-            damaged = samples.damaged + len(lines) - len(parts) + len(leaps)
-            yield ShipLog(str(path), time_ns, samples.values, is_utc, damaged)
+        dates = _iso_dates(parts["date"].gather(samples.lines), path, date_order)
+        stamps = dates + "T" + parts["clock"].gather(samples.lines)
+        time_ns, is_utc = _parse_stamps(stamps, path, timezone)
+        is_leap = _leaps(time_ns)
+        time_ns = np.where(is_leap, NO_TIME, time_ns)
+        damaged = samples.damaged + len(lines) - len(parts) + int(is_leap.sum())
+        yield ShipLog(str(path), time_ns, samples.values, is_utc, damaged)
+
+
+def _leaps(time_ns: np.ndarray) -> np.ndarray:
+    """Which stamps lie far ahead of neighbours that are in order, and so must be damaged."""
+    before, own, after = time_ns[:-2], time_ns[1:-1], time_ns[2:]
+    is_leap = np.zeros(len(time_ns), bool)
+    is_leap[1:-1] = (own - after > _LEAP_NS) & (after >= before)
+    return is_leap
 
 
 def _iso_dates(dates: pl.Series, path: Path, order: DateOrder | None) -> pl.Series:

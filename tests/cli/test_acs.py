@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from photic import acs
+from photic.errors import UsageError
 from photic.formats.hdf5 import read_hdf5
 from photic.formats.output import write_tables
 from photic.formats.text_table import read_table
@@ -17,7 +18,7 @@ from photic.pipelines.acs.settings import AcsSettings
 from photic.settings import validate
 from photic.simulators.acs import cruise, ship
 from photic.simulators.acs.meter import Meter
-from photic.simulators.acs.ocean import Casting, Underway, water_at
+from photic.simulators.acs.ocean import Casting, Underway, pure_water, water_at
 from tests import guide
 from tests.formats.acs.test_acs_recordings import compass_dat
 
@@ -164,11 +165,12 @@ def test_a_second_instrument_is_not_hidden_by_the_first(photic, small):
     assert outcome.status == 2 and "cast.cnv are from different instruments" in outcome.err
 
 
-def test_seabass_gets_no_stand_in_for_a_silent_tsg_and_spares_other_archives(photic, small):
+@pytest.mark.parametrize("fallback", [(), ("--temperature", "17", "--salinity", "34")])
+def test_seabass_gets_no_stand_in_for_a_silent_tsg_and_spares_other_archives(photic, small, fallback):
     seconds = np.linspace(0, 29.9, 30)
     cruise.write_log(Path("tsg.log"), seconds, ship.tsg_lines(Underway(), seconds))
     Path("leg1.tgz").write_text("the raw data")
-    assert photic(*small, "--timezone", "UTC", "--tsg", "tsg.log", "-o", "leg1.sb").status == 0
+    assert photic(*small, "--timezone", "UTC", "--tsg", "tsg.log", *fallback, "-o", "leg1.sb").status == 0
     submitted = acs.read_seabass("leg1.sb")
     is_late = submitted.sample_times() % (60 * 10**9) >= 30e9
     assert is_late.any() and Path("leg1.tgz").read_text() == "the raw data"
@@ -219,3 +221,42 @@ def test_pigment_settings_reach_the_minute_bins(photic, small):
         )
     single, double = (read_hdf5(Path(f"{factor}.h5"))["tchla"] for factor in (100, 200))
     assert single[0] > 0 and double == pytest.approx(2 * single)
+
+
+def test_an_empty_first_recording_does_not_lose_the_start(small):
+    Path("empty.bin").touch()
+    table = acs.read(["empty.bin", small[2]], device="acs.dev", start="2024-06-01T12:00Z")
+    assert table["time"][0] == np.datetime64("2024-06-01T12:00", "ns").astype(int)
+
+
+def test_what_a_job_leaves_out_or_cannot_mark_is_said(photic, small):
+    Path("leg/day2").mkdir(parents=True)
+    for number in range(12):
+        Path(f"leg/{number}.txt").touch()
+    outcome = photic(*small, "leg", "--switching", "detect", "--product", "bins", "-o", "x.csv")
+    for words in ("such as day2, are not read", "3 more such remarks", "include the filtered water"):
+        assert words in outcome.err
+
+
+def test_a_valves_move_without_a_time_is_not_skipped(photic, small):
+    Path("valve.csv").write_text("time,valve\n2024-06-01T00:00Z,total\n,filtered\n")
+    outcome = photic(*small, "--timezone", "UTC", "--valve", "valve.csv", "-o", "x.csv")
+    assert outcome.status == 1 and "line 3" in outcome.err and "has no time" in outcome.err
+
+
+def test_an_unflagged_temperature_is_never_the_thermistors(small):
+    assert np.isnan(acs.read(small[2], device="acs.dev", corrections="gap,scattering")["temperature"]).all()
+
+
+def test_each_blank_has_its_own_time_and_counts_once(small):
+    meter = Meter(pure_water)
+    Path("blanks").mkdir()
+    first, _ = (cruise.write_recording(Path("blanks"), meter, start_s, start_s + 5) for start_s in (0, 600))
+    first.with_suffix(".dat").write_bytes(compass_dat(acs.read(first, device="acs.dev", corrections="none")))
+    assert len(acs.make_blanks("blanks", "blanks.csv", device="acs.dev")) == 2
+    with pytest.raises(UsageError, match="its own time"):
+        acs.make_blanks("blanks", "blanks.csv", device="acs.dev", start="2024-06-01T12:00Z")
+    first.rename("blanks/20240601_000000.optaa1.log")
+    first.with_suffix(".dat").unlink()
+    with pytest.raises(UsageError, match="Give --timezone"):
+        acs.make_blanks("blanks", "blanks.csv", device="acs.dev")

@@ -121,6 +121,32 @@ def test_nmea_sentences():
     assert samples.damaged >= 1
 
 
+@pytest.mark.parametrize(
+    ("place", "expected"),
+    [
+        ("0030.0,N,17959.4,E,2", [0.5, 179.99]),
+        ("8959.994,S,00000.6,W,1", [-89.9999, -0.01]),
+        (",,,,0", [np.nan, np.nan]),
+        ("4807.0,N,01131.0,E,0", [np.nan, np.nan]),
+        ("48.1173,N,11.5167,E,1", None),
+        ("4877.0,N,01131.0,E,1", None),
+        ("4807.0,E,01131.0,N,1", None),
+        ("4807.0,N,011", None),
+    ],
+)
+def test_a_position_is_right_or_counted_as_damaged(place, expected):
+    samples = parse_nmea([f"$GPGGA,120000,{place}"])
+    assert samples.damaged == (expected is None)
+    np.testing.assert_allclose(samples.values[:, -2:].ravel(), expected or [], rtol=1e-12)
+
+
+def test_a_long_stretch_of_damaged_lines_is_counted(tmp_path):
+    line = "2020-01-01T00:00:00Z $GPRMC,235959,A,2200.1,S,01756.3,W,,,151294,,"
+    (tmp_path / "gps").write_text(f"{line}*00\n" * 2000 + f"{line}\n")
+    log, _ = read(tmp_path / "gps")
+    assert (len(log.time_ns), log.damaged) == (1, 2000)
+
+
 def test_tables_and_logs_that_cannot_be_sure_say_so(tmp_path):
     (path := tmp_path / "ship").write_text("Leg 1\nDate;Time;Temp;Sal\n31.12.2020;12:00:00;10,5;35\n")
     log, table = read(path, timezone="Europe/Paris")
@@ -135,6 +161,7 @@ def test_tables_and_logs_that_cannot_be_sure_say_so(tmp_path):
     [
         "Time (UTC),Temperature (°F),Sal [PSU],Depth (ft)\n2020-09-13 12:26:40,50,35,32.8084\n",
         "time,Temp [degC],Conductivity (mS/cm),Depth (m)\n2020-09-13T12:26:40Z,10,38.0928,10\n",
+        "time,temperature,conductivity,depth\nUTC,degF,mS/cm,(ft)\n2020-09-13T12:26:40Z,50,38.0928,32.8084\n",
         "time,t1,s,depth\n1600000000,10,35,10\n",
     ],
 )

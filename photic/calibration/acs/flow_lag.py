@@ -27,6 +27,11 @@ def optical_temperature_c(a: np.ndarray, wavelengths_nm: np.ndarray) -> np.ndarr
     return a[:, infrared] @ (psi_t / (psi_t @ psi_t))
 
 
+def _dot(first: np.ndarray, second: np.ndarray) -> float:
+    """Without BLAS, whose threads take longer to meet than the sum does on a busy machine."""
+    return float(np.einsum("i,i", first, second))
+
+
 def estimate_lag_s(
     time_s: np.ndarray, optical_c: np.ndarray, ship_s: np.ndarray, ship_c: np.ndarray
 ) -> float | None:
@@ -45,10 +50,11 @@ def estimate_lag_s(
         return values - (np.bincount(stretch, values) / counts)[stretch]
 
     optical = detrended(optical_c[usable])
+    optical_power = _dot(optical, optical)
 
     def unexplained(lag_s: float) -> float:
         ship = detrended(np.interp(time_s - lag_s, ship_s, ship_c))
-        return 1 - max(ship @ optical, 0) ** 2 / max((ship @ ship) * (optical @ optical), 1e-30)
+        return 1 - max(_dot(ship, optical), 0) ** 2 / max(_dot(ship, ship) * optical_power, 1e-30)
 
     coarse_s = min(np.arange(_SEARCH_S[0], _SEARCH_S[1] + 1.0), key=unexplained)
     lag_s = min(coarse_s + np.linspace(-1, 1, 41), key=unexplained)

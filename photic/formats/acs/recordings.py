@@ -9,22 +9,22 @@ from functools import partial
 from pathlib import Path
 
 from photic.dsp.acs_packets import CHECKSUM, CHECKSUM_AND_STAMP, STAMP
-from photic.formats.acs import text_recordings as text
 from photic.formats.acs.device import Device
 from photic.formats.acs.packets import Framer, Packets, wrap_packet
 from photic.formats.acs.spectra import Spectra
 
 BLOCK_BYTES = 2 << 20
-_SAMPLE_BYTES = 1 << 18
+_HEAD_BYTES, _SAMPLE_BYTES = 4096, 1 << 18
 _CSPP_CHUNK = struct.Struct(">cIHH")
 _CSPP_HEADER = re.compile(rb"[Ss][\x40-\x7f]...[\x00-\x9c].[\x00-\x7f].", re.DOTALL)
 _MPK_RECORD = re.compile(
     rb"\x93\xce(....)(\xce....|\xcd..|\xcc.|[\x00-\x7f])[\xda\xc5]([\x00-\x08].)", re.DOTALL
 )
+_INLININO_HEADER = rb"acs_timestamp|\btime,timestamp,c,a,"  # Older versions call the counter `timestamp`.
 _Reads = Iterator[tuple[list[bytes], list[int] | None]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Recording:
     path: Path
     format: str
@@ -41,15 +41,25 @@ def open_recording(path: Path | str) -> Recording:
     path = Path(path)
     with path.open("rb") as file:
         sample = file.read(_SAMPLE_BYTES)
-    head = sample[:4096].lower()
-    if text.INLININO_HEADER.search(head.decode("latin-1")):
-        return Recording(path, "Inlinino CSV", partial(text.read_inlinino_csv, path))
-    if b"suspect timestamp" in head:
+    return _open_text(path, sample[:_HEAD_BYTES].lower()) or _open_binary(path, sample)
+
+
+def _open_text(path: Path, head: bytes) -> Recording | None:
+    inlinino, is_cspp = re.search(_INLININO_HEADER, head), b"suspect timestamp" in head
+    if not (inlinino or is_cspp or (re.search(rb"acs\s+meter", head) and b"\0" not in head)):
+        return None
+    from photic.formats.acs import text_recordings as text  # Bytes need no polars.
+
+    if inlinino:
+        return Recording(path, "Inlinino CSV", partial(text.read_inlinino_csv, path, inlinino[0].decode()))
+    if is_cspp:
         return Recording(path, "OOI profiler text", lambda: _frame(text.read_cspp_text(path)))
-    if re.search(rb"acs\s+meter", head) and b"\0" not in head:
-        header = text.read_dat_header(path)
-        blocks = partial(text.read_dat, path, header)
-        return Recording(path, "WETView or Compass", blocks, False, header.start, header.device)
+    header = text.read_dat_header(path)
+    blocks = partial(text.read_dat, path, header)
+    return Recording(path, "WETView or Compass", blocks, False, header.start, header.device)
+
+
+def _open_binary(path: Path, sample: bytes) -> Recording:
     if _MPK_RECORD.match(sample):
         return Recording(path, "OOI deep profiler", lambda: _frame(_read_mpk(path)))
     if _is_cspp(sample):
@@ -92,7 +102,7 @@ def _read_plain(path: Path) -> _Reads:
 
 def _is_cspp(sample: bytes) -> bool:
     """Whether chunk headers follow one another, near the start, as their lengths say."""
-    for header in _CSPP_HEADER.finditer(sample, 0, 4096):
+    for header in _CSPP_HEADER.finditer(sample, 0, _HEAD_BYTES):
         at, chained = header.start(), 0
         while chained < 4 and _CSPP_HEADER.match(sample, at):
             at += _CSPP_CHUNK.size + _CSPP_CHUNK.unpack_from(sample, at)[3]

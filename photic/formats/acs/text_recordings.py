@@ -17,8 +17,6 @@ from photic.formats.long_text import first_lines, line_blocks
 from photic.formats.table import NO_TIME
 from photic.formats.table_layout import name_key
 
-INLININO_HEADER = re.compile(r"(?i)acs_timestamp|\btime,timestamp,c,a,")
-"""Older versions call the meter's counter `timestamp`."""
 _DAT_LABEL = re.compile(r"(?i)(?:^|\s)([ac])(\d{3}(?:[.,]\d+)?)(?=\s|$)")
 
 
@@ -124,9 +122,9 @@ def read_dat(path: Path, header: DatHeader) -> Iterator[Spectra]:
         )
 
 
-def read_inlinino_csv(path: Path) -> Iterator[Spectra]:
+def read_inlinino_csv(path: Path, header_mark: str) -> Iterator[Spectra]:
     head = first_lines(path)
-    top = next((n for n, line in enumerate(head) if INLININO_HEADER.search(line)), 0)
+    top = next((n for n, line in enumerate(head) if header_mark in line.lower()), 0)
     names = head[top].strip().lower().replace("acs_timestamp", "timestamp").split(",")
     try:
         units = dict(zip(names, head[top + 1].split(","), strict=False))

@@ -1,15 +1,10 @@
-"""A file job's inputs: recordings and the ship's logs, read in order of time and in bounded memory."""
+"""A file job's recordings, read in order of time and in bounded memory."""
 
-import itertools
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal
 
 import numpy as np
-import polars as pl
-from pydantic import Field, field_validator
 
 from photic.calibration.acs.counts import Calibrator
 from photic.dsp.acs_packets import ELAPSED_MS, time_packets
@@ -19,98 +14,67 @@ from photic.formats.acs.packets import Packets
 from photic.formats.acs.recordings import BLOCK_BYTES, Recording, open_recording
 from photic.formats.acs.spectra import Spectra
 from photic.formats.paths import Paths, as_paths
-from photic.formats.ship_lines import VARIABLES, SeabirdField
-from photic.formats.ship_logs import DateOrder, ShipLog, are_long, read_ship_log, utc_ns
-from photic.formats.spellings import BadCell, check_timezone, parse_times
-from photic.formats.table import LOCAL_TIME, NO_TIME, TIME, Column
-from photic.pipelines.acs.merge import Series
-from photic.pipelines.acs.settings import Processing
-from photic.progress import Progress
-from photic.settings import AssetFile, LocalPath
+from photic.formats.table import LOCAL_TIME, NO_TIME, TIME, Column, Table
+from photic.formats.time_zones import utc_ns
+from photic.instruments.acs.options import FileOptions
+from photic.pipelines.acs.meter import Meter
+from photic.pipelines.acs.rows import SECOND_NS, Rows
+from photic.progress import Progress, no_progress
 
 _CALIBRATION_SUFFIXES = (".dev", ".cal", ".ext", ".cor")
-_LEAST_GAP_S, _GAP_INTERVALS = 15, 3
+_OVERLAP_S = 5  # Names give times to a second or so.
+_OFFSET_ROUNDING, _ROUNDING_NM = 1e-5, 0.051  # In other programs' copies of a calibration.
 _NO_PACKETS = (
     "holds no ac-s packets. Photic reads the meter's bytes, and recordings by WETView, Compass, Inlinino "
     "and OOI; extract a DH4 archive with WAP first."
 )
 
 
-class FileOptions(Processing):
-    device: AssetFile | None = None
-    """Needed unless the recording holds its own copy, as a `.dat` does."""
-    ctd: tuple[LocalPath, ...] = ()
-    """Logs of a CTD or thermosalinograph, `.cnv` files or tables, or folders of them."""
-    ctd_fields: tuple[SeabirdField, ...] = ()
-    gps: tuple[LocalPath, ...] = ()
-    valve: AssetFile | None = None
-    """A table of the valve's moves."""
-    date_order: DateOrder | None = None
-    """Of the stamps in logs, where they could be day/month or month/day."""
-    max_gap_s: float | None = Field(None, gt=0)
-    """The longest gap in the ship's data to interpolate across: by default three intervals, or 15 s."""
-    start: str | datetime | None = None
-    """The time of the first packet, for recordings without a clock."""
-    name_time: Literal["start", "end"] = "start"
-    """What the time in a recording's name marks. Compass names scheduled recordings by their end."""
-    timezone: str | None = None
-    """Of every time that names no zone."""
-
-    @field_validator("ctd", "gps", mode="before")
-    @classmethod
-    def _allow_one(cls, given: Any) -> Any:
-        return [given] if isinstance(given, str | Path) else given
-
-    @field_validator("ctd_fields", mode="before")
-    @classmethod
-    def _split(cls, given: Any) -> Any:
-        return given.lower().replace(",", " ").split() if isinstance(given, str) else given
+_Plan = list[tuple[Recording, int | None]]
+"""In order, each with its first packet's time; or None if its counter runs on from the last recording's."""
 
 
-def list_files(paths: Paths) -> list[Path]:
+def list_files(paths: Paths, notes: list[str]) -> list[Path]:
     """Each file once, with a folder standing for the files in it."""
     files: dict[Path, Path] = {}
     for path in as_paths(paths):
-        found = [path]
-        if path.is_dir():
-            inside = (file for file in sorted(path.iterdir()) if file.is_file() and file.name[0] != ".")
-            if not (found := [file for file in inside if file.suffix.lower() not in _CALIBRATION_SUFFIXES]):
-                raise PhoticError(f"The folder {path} holds no data files.")
-        files |= {file.resolve(): file for file in found}
+        files |= {file.resolve(): file for file in (_files_in(path, notes) if path.is_dir() else [path])}
     return list(files.values())
 
 
-@dataclass(frozen=True)
-class Block:
-    spectra: Spectra
-    restart_ns: int | None
-    """Set on a recording's first block, unless its counter runs on from the last recording's."""
+def _files_in(folder: Path, notes: list[str]) -> list[Path]:
+    inside = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".")]
+    files = [path for path in inside if path.is_file() and path.suffix.lower() not in _CALIBRATION_SUFFIXES]
+    if not files:
+        raise PhoticError(f"The folder {folder} holds no data files.")
+    if folders := [path for path in inside if path.is_dir()]:
+        notes.append(f"The folders within {folder}, such as {folders[0].name}, are not read. Name them too.")
+    return files
 
 
-@dataclass
+def list_recordings(paths: Paths, notes: list[str]) -> list[Path]:
+    """Without twins: Inlinino and Compass keep the same packets twice, as bytes and as text."""
+    files = list_files(paths, notes)
+    if not files:
+        raise UsageError("Name at least one recording.")
+    raw = {path.with_suffix("") for path in files if path.suffix.lower() == ".bin"}
+    twins = {p for p in files if p.suffix.lower() in (".csv", ".dat") and p.with_suffix("") in raw}
+    if twins:
+        notes.append(f"Skipped {len(twins)} text copies of .bin files, such as {min(twins)}.")
+    return [path for path in files if path not in twins]
+
+
 class Recordings:
-    options: FileOptions
-    paths: list[Path]
-    notes: list[str] = field(default_factory=list)
-    damaged: int = 0
-
-    def __post_init__(self) -> None:
-        if self.options.timezone:
-            check_timezone(self.options.timezone)
-        recordings = [open_recording(path) for path in self._without_twins()]
-        if not recordings:
-            raise UsageError("Name at least one recording.")
+    def __init__(self, options: FileOptions, paths: Paths) -> None:
+        self.options = options
+        self.notes: list[str] = []
+        self.power_cycles = 0
+        self.damaged = 0
+        self.paths = list_recordings(paths, self.notes)
+        recordings = [open_recording(path) for path in self.paths]
         self.device = self._choose_device(recordings[0])
-        self._calibrate = Calibrator(self.device)
-        self._plan = self._plan_times(recordings)
-
-    def _without_twins(self) -> list[Path]:
-        """Inlinino and Compass keep the same packets twice: as bytes, and as text."""
-        raw = {path.with_suffix("") for path in self.paths if path.suffix.lower() == ".bin"}
-        twins = {p for p in self.paths if p.suffix.lower() in (".csv", ".dat") and p.with_suffix("") in raw}
-        if twins:
-            self.notes.append(f"Skipped {len(twins)} text copies of .bin files, such as {min(twins)}.")
-        return [path for path in self.paths if path not in twins]
+        self.time, self._plan = self._plan_times(recordings)
+        """How times are labelled, or None if they are unknown."""
 
     def _choose_device(self, first: Recording) -> Device:
         device = read_device(self.options.device) if self.options.device else first.device
@@ -120,31 +84,26 @@ class Recordings:
             self.notes.append(f"{device.source} is a zero file, so the values are not calibrated.")
         return device
 
-    def _plan_times(self, recordings: list[Recording]) -> list[tuple[Recording, int | None]]:
-        """Sets `time`: how times are labelled, or None if they are unknown."""
-        self.time: Column | None
-        starts = [(recording, self._start_of(recording)) for recording in recordings]
+    def _plan_times(self, recordings: list[Recording]) -> tuple[Column | None, _Plan]:
         if self.options.start is not None:
             if any(recording.has_clock for recording in recordings):
                 raise UsageError("--start is for recordings without a clock, and these have one.")
             start_ns, is_utc = _parse_start(self.options.start, self.options.timezone)
-            self.time = TIME if is_utc else LOCAL_TIME
-            return [(recording, None if n else start_ns) for n, recording in enumerate(recordings)]
-        timed = sorted(((*start, n) for n, (_, start) in enumerate(starts) if start))
-        untimed = [recording for recording, start in starts if not start]
-        if not timed:
-            self.time = None
-            return [(recording, None if n else 0) for n, recording in enumerate(recordings)]
-        for recording in untimed:
-            if _first_block(recording):
+            return TIME if is_utc else LOCAL_TIME, _one_after_another(recordings, start_ns)
+        starts = {recording: start for recording in recordings if (start := self._start_of(recording))}
+        if not starts:
+            return None, _one_after_another(recordings, 0)
+        for untimed in (recording for recording in recordings if recording not in starts):
+            if _first_block(untimed):
                 raise PhoticError(
-                    f"{recording.path} has no time, unlike the others. Process it apart, with --start."
+                    f"{untimed.path} has no time, unlike the others. Process it apart, with --start."
                 )
-            self.notes.append(f"{recording.path} holds no ac-s packets.")
-        if len({is_utc for _, is_utc, _ in timed}) > 1:
+            self.notes.append(f"{untimed.path} holds no ac-s packets.")
+        is_utc, *others = {is_utc for _, is_utc in starts.values()}
+        if others:
             raise UsageError("Some recordings are in UTC and some in local time. Give --timezone.")
-        self.time = TIME if timed[0][1] else LOCAL_TIME
-        return [(recordings[n], start_ns) for start_ns, _, n in timed]
+        plan: _Plan = [(each, starts[each][0]) for each in sorted(starts, key=starts.__getitem__)]
+        return TIME if is_utc else LOCAL_TIME, plan
 
     def _start_of(self, recording: Recording) -> tuple[int, bool] | None:
         if recording.has_clock:
@@ -164,16 +123,35 @@ class Recordings:
             local = self.paths[0] if is_utc else source
             raise UsageError(f"The times of {local} have no zone, but the others are UTC. Give --timezone.")
 
-    def blocks(self, progress: Progress) -> Iterator[Block]:
+    def rows(self, progress: Progress = no_progress) -> Iterator[Rows]:
+        """What the meter alone can tell, a block at a time."""
+        meter, last_ns = Meter(self.options, self.device), 0
+        for spectra, restart_ns in self._blocks(progress):
+            if restart_ns is not None:
+                meter.restart(restart_ns)
+            events: list[Table] = []
+            rows = meter(spectra, events)
+            self.power_cycles += sum(event["event"][0] == "power_cycle" for event in events)
+            steps_ns = np.diff(rows["time"], prepend=last_ns)
+            if (overlap_s := -steps_ns.min() / SECOND_NS) > _OVERLAP_S:
+                self.notes.append(f"Recordings overlap by {overlap_s:.0f} s, so some times appear twice.")
+            last_ns = rows["time"][-1]
+            yield rows
+
+    def _blocks(self, progress: Progress) -> Iterator[tuple[Spectra, int | None]]:
+        calibrate = Calibrator(self.device)
         sizes = [recording.path.stat().st_size for recording, _ in self._plan]
-        total_bytes, done_bytes, empty, self.damaged = sum(sizes), 0, [], 0
-        for (recording, restart_ns), size in zip(self._plan, sizes, strict=True):
-            is_empty = True
+        total_bytes, done_bytes, empty = sum(sizes), 0, []
+        restart_ns = None
+        for (recording, start_ns), size in zip(self._plan, sizes, strict=True):
+            # An empty recording leaves its time to the one that runs on from it.
+            is_empty, restart_ns = True, restart_ns if start_ns is None else start_ns
             for number, block in enumerate(recording.blocks(), 1):
                 self.damaged += block.damaged
                 if len(block):
-                    yield Block(self._spectra(block, recording), restart_ns if is_empty else None)
-                    is_empty = False
+                    self._check_device(block, recording)
+                    yield calibrate(block) if isinstance(block, Packets) else block, restart_ns
+                    is_empty, restart_ns = False, None
                 progress(done_bytes + min(number * BLOCK_BYTES, size), total_bytes)
             done_bytes += size
             empty += [recording.path] * is_empty
@@ -181,23 +159,26 @@ class Recordings:
             raise PhoticError(f"{empty[0]} {_NO_PACKETS}")
         self.notes += [f"{path} holds no ac-s packets." for path in empty]
 
-    def _spectra(self, block: Packets | Spectra, recording: Recording) -> Spectra:
-        device, used = self.device, recording.device
+    def _check_device(self, block: Packets | Spectra, recording: Recording) -> None:
+        device, used = self.device, recording.device or self.device
         if isinstance(block, Packets):
-            if not (is_own := block.are_from(device.serial, device.channels)).all():
-                raise PhoticError(f"{recording.path}: {device.mismatch(*block.meter(int(is_own.argmin())))}")
-            return self._calibrate(block)
-        if mismatch := device.mismatch(used.serial if used else device.serial, block.wavelengths_nm.shape[1]):
+            meter = block.meter(int(block.are_from(device.serial, device.channels).argmin()))
+        else:
+            meter = used.serial, block.wavelengths_nm.shape[1]
+        if mismatch := device.mismatch(*meter):
             raise PhoticError(f"{recording.path}: {mismatch}")
-        same_offsets = used is None or np.allclose(used.offsets, device.offsets, atol=1e-5)
-        if not (
-            same_offsets and np.allclose(block.wavelengths_nm, device.wavelengths_nm, rtol=0, atol=0.051)
+        if isinstance(block, Spectra) and not (
+            np.allclose(used.offsets, device.offsets, atol=_OFFSET_ROUNDING)
+            and np.allclose(block.wavelengths_nm, device.wavelengths_nm, rtol=0, atol=_ROUNDING_NM)
         ):
             raise PhoticError(
                 f"{device.source} is the wrong device file: {recording.path} was calibrated with other "
                 "wavelengths or offsets. Use the file that it was recorded with."
             )
-        return block
+
+
+def _one_after_another(recordings: list[Recording], start_ns: int) -> _Plan:
+    return [(recordings[0], start_ns), *((recording, None) for recording in recordings[1:])]
 
 
 def _first_block(recording: Recording) -> Packets | Spectra | None:
@@ -217,6 +198,10 @@ def _duration_ns(recording: Recording) -> int:
 def _parse_start(start: str | datetime, timezone: str | None) -> tuple[int, bool]:
     if isinstance(start, datetime):
         return utc_ns(start, timezone)
+    import polars as pl
+
+    from photic.formats.spellings import BadCell, parse_times
+
     try:
         times_ns, is_utc = parse_times(pl.Series([start]), timezone)
     except BadCell as bad:
@@ -224,63 +209,3 @@ def _parse_start(start: str | datetime, timezone: str | None) -> tuple[int, bool
     if times_ns[0] == NO_TIME or times_ns[0] < 0:
         raise UsageError(f"--start '{start}' is not a time since 1970. Write 2024-12-31T23:59Z.")
     return int(times_ns[0]), is_utc
-
-
-def _summarise(log: ShipLog) -> tuple[int, set[str]]:
-    """When it starts, and what it gives."""
-    return int(log.time_ns[0]), set(itertools.compress(VARIABLES, np.isfinite(log.values).any(axis=0)))
-
-
-def _in_order(
-    heads: dict[Path, tuple[int, set[str]]], read: Callable[[Path], Iterator[ShipLog]]
-) -> list[Path]:
-    """By time. Two instruments that ran at once are refused, since one would hide the other."""
-    files = sorted(heads, key=lambda path: heads[path][0])
-    for earlier, later in itertools.pairwise(files):
-        start_ns, given = heads[later]
-        later_ns = start_ns + _LEAST_GAP_S * 10**9
-        if given != heads[earlier][1] and any(log.time_ns[-1] > later_ns for log in read(earlier)):
-            raise UsageError(
-                f"{earlier} and {later} are from different instruments, and overlap in time. "
-                "Give one instrument's files to --ctd or --tsg, and positions to --gps."
-            )
-    return files
-
-
-class ShipFeed:
-    """Reads one instrument's files into a series, just ahead of the spectra."""
-
-    def __init__(self, paths: Sequence[Path], recordings: Recordings, fields: Sequence[str] = ()) -> None:
-        options, files = recordings.options, list_files(paths)
-        is_long = are_long(files)
-
-        def read(path: Path) -> Iterator[ShipLog]:
-            return read_ship_log(
-                path, fields=fields, timezone=options.timezone, date_order=options.date_order, is_long=is_long
-            )
-
-        if len(files) > 1:
-            files = _in_order({path: _summarise(next(read(path))) for path in files}, read)
-        self.damaged = 0
-        self.span_ns: list[int] = []
-        """The first and last times read so far."""
-        self._logs = itertools.chain.from_iterable(map(read, files))
-        self._recordings = recordings
-
-    def read_past(self, time_ns: int, series: Series, keep_from_ns: int) -> None:
-        while (not self.span_ns or self.span_ns[-1] <= time_ns) and (log := next(self._logs, None)):
-            self._recordings.check_zone(log.source, log.is_utc)
-            intervals_ns = np.diff(np.unique(log.time_ns))
-            usual_s = float(np.median(intervals_ns)) / 1e9 if len(intervals_ns) else 0
-            gap_s = self._recordings.options.max_gap_s or max(_LEAST_GAP_S, _GAP_INTERVALS * usual_s)
-            series.max_gap_ns = max(series.max_gap_ns, round(gap_s * 1e9))
-            self._note_overlap(log, series)
-            series.forget_before(keep_from_ns)
-            series.add(log.time_ns, log.values)
-            self.span_ns = [*(self.span_ns[:1] or [int(log.time_ns[0])]), int(series.time_ns[-1])]
-            self.damaged += log.damaged
-
-    def _note_overlap(self, log: ShipLog, series: Series) -> None:
-        """A series takes only what is later than its end."""
-        if self.span_ns and log.time_ns[0] < self.span_ns[-1] - series.max_gap_ns:
-            self._recordings.notes.append(f"{log.source} repeats earlier times; the first samples are used.")

@@ -1,25 +1,26 @@
 """Pictures of the ac-s's results: spectra, profiles and transects."""
 
+import os
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib import colormaps, dates
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from photic.errors import PhoticError, UsageError
 from photic.formats.figure import figure
 from photic.formats.hdf5 import RESULTS_VERSION, open_file, read_schema
+from photic.formats.output import check_picture_output
 from photic.formats.seabass import is_seabass, parse_seabass
-from photic.formats.table import NO_TIME
-from photic.formats.text import read_text
+from photic.formats.table import NO_TIME, Column
+from photic.formats.text import read_content
 from photic.formats.text_table import TextTable, parse_table
 from photic.pipelines.acs import flags
-from photic.pipelines.acs.rows import run_edges
 
 _QUANTITIES = {"ap": "cp", "a": "c", "agp": "cgp", "ag": "cg"}
 _SCALARS = {
@@ -49,6 +50,10 @@ class _Results:
         wavelengths_nm, values = self.spectra[quantity]
         return values[:, np.abs(wavelengths_nm - nm).argmin()]
 
+    @property
+    def water(self) -> list[str]:
+        return [name for name in ("temperature", "salinity") if self.has(name)]
+
     def has(self, name: str) -> bool:
         return name in self.columns and bool(np.isfinite(self.columns[name]).any())
 
@@ -62,6 +67,7 @@ def plot(results: Path | str, output: Path | str, kind: str | None = None) -> No
     drawers = {"spectra": _draw_spectra, "profile": _draw_profile, "transect": _draw_transect}
     if kind is not None and kind not in drawers:
         raise UsageError(f"'{kind}' is not a kind of plot. Choose from: {', '.join(drawers)}.")
+    check_picture_output(Path(output), [Path(results)])
     loaded = _load(Path(results))
     kind = kind or _suitable_kind(loaded)
     if (needed := {"profile": "depth", "transect": "time"}.get(kind)) and not loaded.has(needed):
@@ -105,9 +111,13 @@ def _as_dates(time_ns: np.ndarray) -> np.ndarray:
     return np.where(time_ns == NO_TIME, np.nan, time_ns / 86_400e9)
 
 
+def _is_drawn(column: Column) -> bool:
+    return column.name in ("time", "direction", *_SCALARS, *_QUANTITIES, *_QUANTITIES.values())
+
+
 def _load_hdf5(path: Path, stride: int) -> _Results:
     with open_file(path, "table", RESULTS_VERSION) as file:
-        columns = [column for column in read_schema(file).columns if column.dtype != "str"]
+        columns = [column for column in read_schema(file).columns if _is_drawn(column)]
         table = {column.name: file[column.name][::stride] for column in columns}
     spectra = {c.name: (np.array(c.axes[0].values), table[c.name]) for c in columns if len(c.axes) == 1}
     scalars = {
@@ -116,11 +126,17 @@ def _load_hdf5(path: Path, stride: int) -> _Results:
     return _Results(spectra, scalars, path.name)
 
 
-def _thinned_text(path: Path, stride: int) -> str:
+def _thinned_text(path: Path, stride: int) -> bytes:
+    """The head, and then about one line in `stride`. The rest is never read."""
     if stride == 1:
-        return read_text(path)
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return "".join([*islice(file, _HEADER_LINES), *islice(file, 0, None, stride)])
+        return read_content(path)
+    with path.open("rb") as file:
+        lines = list(islice(file, _HEADER_LINES))
+        while True:
+            file.seek(round((stride - 1.5) * len(lines[-1])), os.SEEK_CUR)  # Into the line before the next.
+            if not (file.readline() and (line := file.readline())):
+                return b"".join(lines)
+            lines.append(line)
 
 
 def _load_text(path: Path, stride: int) -> _Results:
@@ -146,8 +162,9 @@ def _draw_spectra(drawing: Figure, results: _Results) -> None:
     panels = drawing.subplots(1, len(results.spectra), squeeze=False)[0]
     for axes, (name, (wavelengths_nm, values)) in zip(panels, results.spectra.items(), strict=True):
         curves = values[:: 1 + len(values) // _MOST_CURVES]
-        for curve, colour in zip(curves, colormaps["viridis"](np.linspace(0, 1, len(curves))), strict=True):
-            axes.plot(wavelengths_nm, curve, color=colour, linewidth=0.5, alpha=0.6)
+        lines = [np.column_stack([wavelengths_nm, curve]) for curve in curves]
+        colours = colormaps["viridis"](np.linspace(0, 1, len(curves)))
+        axes.add_collection(LineCollection(lines, colors=colours, linewidths=0.5, alpha=0.6))
         median = np.ma.median(np.ma.masked_invalid(values), axis=0)
         axes.plot(
             wavelengths_nm, median, color="black", label="median; the rest run from first (dark) to last"
@@ -159,17 +176,16 @@ def _draw_spectra(drawing: Figure, results: _Results) -> None:
 def _draw_profile(drawing: Figure, results: _Results) -> None:
     columns, depth_m = results.columns, results.columns["depth"]
     is_up = columns.get("direction", np.zeros(len(depth_m))) == 1
-    legs = run_edges(2 * columns.get("cast", np.zeros(len(depth_m))) + is_up)
-    water = [name for name in ("temperature", "salinity") if results.has(name)]
+    leg = 2 * columns.get("cast", np.zeros(len(depth_m))) + is_up
+    leg_starts = np.flatnonzero(np.diff(leg)) + 1
+    water = results.water
     panels = drawing.subplots(1, len(results.spectra) + len(water), sharey=True, squeeze=False)[0]
 
     def draw(axes: Axes, values: np.ndarray, colour: str, label: str = "") -> None:
-        for start, stop in pairwise(legs):
-            style: dict[str, Any] = {
-                "linestyle": ":" if is_up[start] else "-",
-                "label": "" if start else label,
-            }
-            axes.plot(values[start:stop], depth_m[start:stop], color=colour, linewidth=1, **style)
+        """One line for all casts in each direction, broken between them."""
+        for is_shown, linestyle, name in ((~is_up, "-", label), (is_up, ":", "")):
+            x, y = (np.insert(np.where(is_shown, v, np.nan), leg_starts, np.nan) for v in (values, depth_m))
+            axes.plot(x, y, color=colour, linewidth=1, linestyle=linestyle, label=name)
 
     for axes, name in zip(panels, results.spectra, strict=False):
         for nm, colour in _BANDS.items():
@@ -189,7 +205,7 @@ def _water_label(name: str) -> str:
 
 def _draw_transect(drawing: Figure, results: _Results) -> None:
     columns, absorption = results.columns, next(iter(results.spectra))
-    water = [name for name in ("temperature", "salinity") if results.has(name)]
+    water = results.water
     has_track = results.has("latitude") and results.has("longitude")
     widths = [2, 1] if has_track else [1]
     left, *right = drawing.subfigures(1, len(widths), width_ratios=widths, squeeze=False)[0]

@@ -5,10 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from photic.formats.table import Column, Table
+from photic.formats.table import Table
+from photic.instruments.acs.inputs import Recordings
 from photic.pipelines.acs import flags
 from photic.pipelines.acs.chain import Chain
+from photic.pipelines.acs.streams import corrections_in
 
+_MOST_FILE_NOTES = 10
 ADVICE = {
     "in_air": "were measured in air, with empty tubes: their red end reads far below zero",
     "warming_up": "came while the meter was warming up: they fail, and stay out of bins",
@@ -42,29 +45,30 @@ class Report:
     corrections: list[str] = field(default_factory=list)
     """Each combination that ran on some row."""
     notes: list[str] = field(default_factory=list)
-    _events: Counter[str] = field(default_factory=Counter, repr=False)
     _row_flags: Counter[str] = field(default_factory=Counter, repr=False)
 
-    def add(self, tables: list[Table]) -> list[Table]:
-        """Take note of the chain's tables, and pass them on."""
-        for table in tables:
-            if table.schema.name == "events":
-                self._events.update(table["event"].tolist())
-            if table.schema.name == "spectra":
-                self.spectra += len(table)
-                self.flagged.update(_count_flags(table["flags"]))
-            if table.schema.name == self.product:
-                self._row_flags.update(_count_flags(table["flags"]))
-                if "corrections" in table.schema:
-                    ran = [
-                        table.schema["corrections"].labels[code] for code in np.unique(table["corrections"])
-                    ]
-                    self.corrections = list(dict.fromkeys(self.corrections + ran))
-        return tables
+    def add(self, table: Table) -> None:
+        """Take note of any of the chain's tables."""
+        if table.schema.name == "spectra":
+            self.spectra += len(table)
+            self.flagged.update(_count_flags(table["flags"]))
+        if table.schema.name == self.product:
+            self.rows += len(table)
+            self._row_flags.update(_count_flags(table["flags"]))
+            if "corrections" in table.schema:
+                self.corrections = list(dict.fromkeys(self.corrections + corrections_in(table)))
 
-    def finish(self, chain: Chain, damaged: int, notes: list[str], time: Column | None) -> None:
-        self.damaged = damaged
-        self.notes += list(dict.fromkeys(notes))[:10]
+    def finish(self, chain: Chain, source: Recordings) -> None:
+        self.damaged, time = source.damaged, source.time
+        notes = list(dict.fromkeys(source.notes))
+        self.notes += notes[:_MOST_FILE_NOTES]
+        if len(notes) > _MOST_FILE_NOTES:
+            self.notes.append(f"There are {len(notes) - _MOST_FILE_NOTES} more such remarks on the files.")
+        if chain.settings.switching == "detect" and self.product in ("spectra", "bins"):
+            self.notes.append(
+                f"These {self.product} include the filtered water, unmarked: detect marks none. "
+                "To have it flagged, give --switching schedule or --valve."
+            )
         if chain.device.is_simulated:
             self.notes.append("These data are from a simulated meter.")
         if time is None:
@@ -76,8 +80,8 @@ class Report:
             how = "" if gap.is_known else ", going by the wavelengths: the data do not show it"
             gap_nm = chain.device.wavelengths_nm[0, gap.index]
             self.notes.append(f"The filter gap follows channel {gap.index} ({gap_nm:g} nm){how}.")
-        if cycles := self._events["power_cycle"]:
-            self.notes.append(f"The meter's counter restarted {cycles} times.")
+        if source.power_cycles:
+            self.notes.append(f"The meter's counter restarted {source.power_cycles} times.")
         self.notes += [
             f"{self.flagged[flag]:,} spectra {text}." for flag, text in ADVICE.items() if self.flagged[flag]
         ]

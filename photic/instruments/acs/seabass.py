@@ -5,16 +5,21 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import IO
 
 import numpy as np
+from isal import igzip_threaded
 
 from photic.errors import PhoticError, UsageError
 from photic.formats.acs.device import ooi_tables
 from photic.formats.atomic import atomic_output
-from photic.formats.table import Schema, Table, coalesce
+from photic.formats.seabass import Field, final_path, read_metadata, write_seabass
+from photic.formats.spool import spooled
+from photic.formats.table import Schema, Table
 from photic.pipelines.acs import flags
+from photic.pipelines.acs.streams import GIVEN_TEMPERATURE, corrections_in
+from photic.threads import core_count
 
+_COPY_BYTES = 1 << 20
 _SCALARS = (
     ("latitude", "lat", "degrees"),
     ("longitude", "lon", "degrees"),
@@ -52,16 +57,18 @@ class SeabassWriter:
         self._corrections: dict[str, None] = {}
 
     def __call__(self, tables: Iterable[Table], path: Path) -> None:
-        from photic.formats.seabass import Field, final_path, read_metadata, write_seabass
-
         given, final = read_metadata(self._metadata), final_path(path)
         archive = final.with_name(f"{'_'.join(final.stem.split())}_associated.tgz")
         # Which columns have values, and which corrections ran, is known only after the last row.
         with (
+            spooled(self._submitted(tables), path.parent) as rows,
             tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as scratch,
-            Path(scratch, "rows").open("w+b") as spool,
         ):
-            schema, batches = self._spool(tables, spool)
+            if not rows:
+                raise PhoticError(
+                    "No row passes its tests, so there is nothing to submit. Look at the flags in a .csv."
+                )
+            schema = rows.schema
             fields = [Field(*names) for names in self._field_names(schema)]
             header, comments = _header(schema) | given, self._comments(schema)
             companions = _calibration_files(schema, self._inputs)
@@ -70,12 +77,12 @@ class SeabassWriter:
                 for f in fields
             ]
             if uncorrected != fields:
-                copy, rows = Path(scratch, f"{final.stem}_uncorrected.sb"), _unspool(spool, schema, batches)
+                copy = Path(scratch, f"{final.stem}_uncorrected.sb")
                 write_seabass(rows, copy, uncorrected, header, [_UNCORRECTED, *comments])
                 companions = {copy.name: copy, **companions}
             if companions:
                 header |= {"associated_archives": archive.name, "associated_archive_types": "metadata"}
-            advice = write_seabass(_unspool(spool, schema, batches), path, fields, header, comments)
+            advice = write_seabass(rows, path, fields, header, comments)
             if companions:
                 self._pack(companions, archive)
         if self.left_out:
@@ -93,33 +100,24 @@ class SeabassWriter:
         ]
         return [*scalars, *spectra]
 
-    def _spool(self, tables: Iterable[Table], spool: IO[bytes]) -> tuple[Schema, int]:
-        batches = 0
-        for table in coalesce(tables):
+    def _submitted(self, tables: Iterable[Table]) -> Iterator[Table]:
+        for table in tables:
             if not any(name in table.schema for name in _SPECTRA) or "qc" not in table.schema:
                 raise UsageError(
                     f"Only spectra go into a SeaBASS file. Write {table.schema.name} to .csv or .h5."
                 )
-            other_water = ("valve_stuck",) if table.schema.name == "filtered" else ("filtered",)
-            is_kept = (table["qc"] < flags.FAIL) & (
-                table["flags"] & (flags.UNUSABLE | flags.bits(*other_water)) == 0
-            )
+            other_water = flags.bits("valve_stuck" if table.schema.name == "filtered" else "filtered")
+            is_kept = (table["qc"] < flags.FAIL) & (table["flags"] & (flags.UNUSABLE | other_water) == 0)
             self.left_out += int(np.count_nonzero(~is_kept))
-            if len(table := table.take(is_kept)):
-                self._survey(table)
-                for values in table.arrays.values():
-                    np.save(spool, values)
-                schema, batches = table.schema, batches + 1
-        if not batches:
-            raise PhoticError(
-                "No row passes its tests, so there is nothing to submit. Look at the flags in a .csv."
-            )
-        return schema, batches
+            table = table.take(slice(None) if is_kept.all() else is_kept)
+            self._survey(table)
+            yield table
 
     def _survey(self, table: Table) -> None:
         if "sea_temperature" in table.schema:
             # What stood in for a silent instrument is no measurement of the sea.
-            tubes_c = np.where(table.flagged("meter_temperature"), np.nan, table["temperature"])
+            is_fallback = table.flagged("no_ctd") & (GIVEN_TEMPERATURE in table.schema.attrs)
+            tubes_c = np.where(table.flagged("meter_temperature") | is_fallback, np.nan, table["temperature"])
             intake_c = table["sea_temperature"]
             table.arrays["sea_temperature"] = np.where(np.isnan(intake_c), tubes_c, intake_c)
             table.arrays["salinity"] = np.where(table.flagged("no_ctd"), np.nan, table["salinity"])
@@ -127,7 +125,7 @@ class SeabassWriter:
             name for name, *_ in _SCALARS if name in table.schema and np.isfinite(table[name]).any()
         }
         self._corrections |= dict.fromkeys(
-            table.names("corrections") if "corrections" in table.schema else ["none"]
+            corrections_in(table) if "corrections" in table.schema else ["none"]
         )
 
     def _comments(self, schema: Schema) -> list[str]:
@@ -143,8 +141,10 @@ class SeabassWriter:
     def _pack(self, files: dict[str, Path], archive: Path) -> None:
         with (
             atomic_output(archive, self._inputs) as temporary,
-            tarfile.open(temporary, "w:gz", compresslevel=1) as tar,
+            igzip_threaded.open(temporary, "wb", compresslevel=1, threads=core_count()) as zipped,
+            tarfile.open(fileobj=zipped, mode="w|", bufsize=_COPY_BYTES) as tar,
         ):
+            tar.copybufsize = _COPY_BYTES  # type: ignore[attr-defined]
             for name, file in files.items():
                 tar.add(file.resolve(), name)
 
@@ -169,9 +169,3 @@ def _header(schema: Schema) -> dict[str, str]:
         "calibration_date": schema.attrs.get("calibration_date", "").replace(";", ","),
     }
     return {key: value for key, value in header.items() if value}
-
-
-def _unspool(spool: IO[bytes], schema: Schema, batches: int) -> Iterator[Table]:
-    spool.seek(0)
-    for _ in range(batches):
-        yield Table(schema, {column.name: np.load(spool) for column in schema.columns})

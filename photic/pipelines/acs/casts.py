@@ -174,7 +174,7 @@ def bin_cast(cast: Rows, settings: Processing, descends: bool, ascends: bool) ->
     for direction, sign, start, stop in legs:
         progress_m = sign * smooth_m[start:stop]
         is_new = progress_m >= np.maximum.accumulate(progress_m)
-        is_usable = (cast["flags"][start:stop] & flags.UNUSABLE == 0) & (cast["depth"][start:stop] >= 0)
+        is_usable = flags.is_usable(cast["flags"][start:stop]) & (cast["depth"][start:stop] >= 0)
         kept = start + np.flatnonzero(is_new & is_usable)
         if len(kept):
             levels = np.floor(cast["depth"][kept] / settings.bin_m)

@@ -20,7 +20,7 @@ from photic.pipelines.acs.meter import Meter
 from photic.pipelines.acs.quality import History, check_range
 from photic.pipelines.acs.rows import BINNED, SECOND_NS, Rows, join, size
 from photic.pipelines.acs.settings import Processing
-from photic.pipelines.acs.streams import Streams, measured_schema, notice
+from photic.pipelines.acs.streams import GIVEN_TEMPERATURE, Streams, measured_schema, notice
 from photic.pipelines.acs.underway import Outcome, Particles, TimeBins
 from photic.pipelines.acs.valve import ValveHistory
 from photic.pipelines.base import State
@@ -40,10 +40,10 @@ class Chain:
         *,
         time: Column = TIME,
         wanted: Collection[str] = PRODUCTS,
-        attrs: Mapping[str, str] | None = None,
     ) -> None:
-        self.settings, self.device, self._wanted = settings, device, set(wanted)
-        attrs = {**_provenance(settings, device), **(attrs or {})}
+        self.settings, self.device = settings, device
+        self._wanted = set(wanted) if settings.corrections else {"spectra"}
+        attrs = _provenance(settings, device)
         self.meter = Meter(settings, device)
         self.merger = Merger(settings, max_gaps_s)
         self.valve = ValveHistory(settings)
@@ -62,27 +62,37 @@ class Chain:
 
     def push(self, rows: Rows, now_ns: int | None = None) -> list[Table]:
         """Process the meter's rows. Without `now_ns`, the ship's samples for them are all in."""
+        tables, corrected = self.correct(rows, END_NS if now_ns is None else now_ns)
+        first_held_ns = int(self.merger.held["time"][0]) if self.merger.held else END_NS
+        until_ns = 0 if now_ns is None else min(now_ns - MAX_DELAY_NS, first_held_ns)
+        return tables + self.summarise(corrected, until_ns)
+
+    def correct(self, rows: Rows, now_ns: int = END_NS) -> tuple[list[Table], Rows]:
+        """The first half of `push`: the spectra's tables, and the rows to summarise."""
         tables: list[Table] = []
         if not self.settings.corrections:
             if rows:
                 check_range(rows, self.device.wavelengths_nm[0], compare_tubes=False)
                 tables.append(Table(self.measured_schema, rows | {"qc": flags.grade(rows["flags"])}))
-            return tables
-        if rows := self.merger.release(rows, END_NS if now_ns is None else now_ns):
-            self.valve.mark(rows)
-            rows = self.corrector(rows, tables)
-            self._history.check(rows, check_range(rows, self.corrector.wavelengths_nm))
-            tables += self._publish("spectra", rows)
-        until_ns = int(rows["time"][-1]) if rows else 0
-        if now_ns is not None:
-            first_held_ns = int(self.merger.held["time"][0]) if self.merger.held else END_NS
-            until_ns = max(until_ns, min(now_ns - MAX_DELAY_NS, first_held_ns))
-        if self._wanted - {"spectra"}:
-            rows = {name: rows[name] for name in BINNED} if rows else {}
-            if self.settings.deployment == "profile":
-                tables += self._profile(rows, until_ns)
-            if self._wanted - {"spectra", "profiles"}:
-                tables += self._bin(rows, until_ns)
+            return tables, {}
+        if not (rows := self.merger.release(rows, now_ns)):
+            return tables, {}
+        self.valve.mark(rows)
+        rows = self.corrector(rows, tables)
+        self._history.check(rows, check_range(rows, self.corrector.wavelengths_nm))
+        return tables + self._publish("spectra", rows), {name: rows[name] for name in BINNED}
+
+    def summarise(self, rows: Rows, until_ns: int = 0) -> list[Table]:
+        """The second half: bins, and all that is made of them. No spectrum before `until_ns` is to come.
+
+        It shares no changing state with `correct`, so the two may run on different threads.
+        """
+        until_ns = max(until_ns, int(rows["time"][-1])) if rows else until_ns
+        tables: list[Table] = []
+        if self._wanted - {"spectra"} and self.settings.deployment == "profile":
+            tables += self._profile(rows, until_ns)
+        if self._wanted - {"spectra", "profiles"}:
+            tables += self._bin(rows, until_ns)
         return tables
 
     def finish(self) -> list[Table]:
@@ -200,4 +210,5 @@ def _provenance(settings: Processing, device: Device) -> dict[str, str]:
         "scattering_reference": f"{settings.reference_nm:g} nm, interpolated between channels",
         "lag_s": f"{settings.lag_s:g}",
         **({"blanks_file": settings.blanks.name} if settings.blanks else {}),
+        **({} if settings.temperature_c is None else {GIVEN_TEMPERATURE: f"{settings.temperature_c:g}"}),
     }

@@ -67,6 +67,11 @@ def has(flags: np.ndarray, name: str) -> np.ndarray:
     return flags & _BITS[name] != 0
 
 
+def is_usable(flags: np.ndarray) -> np.ndarray:
+    """Which spectra may go into a bin."""
+    return flags & UNUSABLE == 0
+
+
 def grade(flags: np.ndarray) -> np.ndarray:
     """The worst grade of each row's flags."""
     grades = np.full(len(flags), PASS, np.uint8)

@@ -104,16 +104,17 @@ class Merger:
         temperature = _first_known(temperature, settings.temperature_c)
         no_ctd |= has_ctd and np.isnan(salinity) & (settings.salinity is None)
         salinity = self._hold_last(_first_known(salinity, settings.salinity))
+        by_thermistor = np.isnan(temperature) & ("temperature" in settings.corrections)
         marked = flags.mark(
             rows["flags"],
             no_ctd=no_ctd,
             no_position="gps" in self.series and np.isnan(ship.get("latitude", unknown)),
-            meter_temperature="temperature" in settings.corrections and np.isnan(temperature),
+            meter_temperature=by_thermistor,
             no_salinity="salinity" in settings.corrections and np.isnan(salinity),
         )
         return rows | {
             "flags": marked,
-            "temperature": _first_known(temperature, rows["t_external"]),
+            "temperature": np.where(by_thermistor, rows["t_external"], temperature),
             "salinity": salinity,
             "sea_temperature": ship.get("sea_temperature", unknown),
             "depth": depth,

@@ -13,7 +13,7 @@ from photic.formats.record import CLOCK_STEP, GAP, PHASE, SETTINGS, STOP, TICK, 
 from photic.formats.ship_lines import split_lines
 from photic.formats.table import Schema, Table
 from photic.pipelines.acs import flags
-from photic.pipelines.acs.blanks import BlankLimits, read_blanks
+from photic.pipelines.acs.blanks import BlankLimits
 from photic.pipelines.acs.chain import Chain
 from photic.pipelines.acs.rows import SECOND_NS, Rows, join
 from photic.pipelines.acs.settings import AcsSettings
@@ -50,6 +50,8 @@ class AcsPipeline(Pipeline[AcsSettings]):
         chain = Chain(settings, device, {name: sensor.max_gap_s for name, sensor in settings.ship.items()})
         self._schemas = chain.schemas()
         if settings.blanks:
+            from photic.pipelines.acs.tables import read_blanks  # Else a station needs no polars.
+
             chain.corrector.blanks.add(read_blanks(settings.blanks, device, "UTC")[0])
         if (old := self._settings) is not None:
             self._outbox += self._work()

@@ -47,9 +47,7 @@ class History:
             rows["flags"],
             gap_jump=step_ratio >= _FAIL_STEPS,
             gap_shift=(step_ratio >= _SUSPECT_STEPS) & (step_ratio < _FAIL_STEPS),
-            unsteady=self._is_unsteady(
-                np.where((rows["flags"] & flags.UNUSABLE == 0)[:, None], means, np.nan)
-            ),
+            unsteady=self._is_unsteady(np.where(flags.is_usable(rows["flags"])[:, None], means, np.nan)),
         )
 
     def _step_ratios(self, steps: np.ndarray) -> np.ndarray:

@@ -18,6 +18,8 @@ from photic.pipelines.pigments import PigmentStage
 
 METER = "meter"
 DOWN, UP = 0, 1
+GIVEN_TEMPERATURE = "given_temperature_c"
+"""The attribute of results in which a setting stands in for a silent CTD."""
 POC_PER_CP660 = 380  # mg/m3 per 1/m.
 
 _PARTS = {"": " less pure water's", "p": " by particles", "g": " by filtered water, less pure water's"}
@@ -56,6 +58,12 @@ _CHANNEL_COUNTS = (
 
 def notice(time_ns: int, name: str, detail: str, *, lost: int = 0, source: str = METER) -> Table:
     return event(Record(source, "", utc_ns=int(time_ns)), name, detail, lost=lost)
+
+
+def corrections_in(table: Table) -> list[str]:
+    """Each combination that ran on some row, in the order of their first rows."""
+    codes, first_rows = np.unique(table["corrections"], return_index=True)
+    return [table.schema["corrections"].labels[code] for code in codes[first_rows.argsort()]]
 
 
 def own_grid_columns(wavelengths_nm: np.ndarray, prefix: str = "", what: str = "") -> tuple[Column, Column]:

@@ -27,7 +27,7 @@ class TimeBins:
     def push(self, rows: Rows, until_ns: int) -> Rows:
         """The bins that have closed, each with its `time` and its spectra's `mean_time`."""
         if rows:
-            is_usable = rows["flags"] & flags.UNUSABLE == 0
+            is_usable = flags.is_usable(rows["flags"])
             if is_usable.any():
                 self.open.append(rows if is_usable.all() else take(rows, is_usable))
         if not self.open:

@@ -1,12 +1,7 @@
 """Which water was in the tubes: by the valve's own record, or by the clock."""
 
-from pathlib import Path
-
 import numpy as np
 
-from photic.formats.ship_logs import table_times
-from photic.formats.table import NO_TIME
-from photic.formats.text_table import read_table
 from photic.pipelines.acs import flags
 from photic.pipelines.acs.rows import SECOND_NS, Rows
 from photic.pipelines.acs.settings import Processing
@@ -14,7 +9,6 @@ from photic.pipelines.base import State
 
 POSITIONS = ("total", "filtered", "unknown")
 TOTAL, FILTERED, UNKNOWN = range(3)
-_WORDS = {"total": TOTAL, "0": TOTAL, "false": TOTAL, "filtered": FILTERED, "1": FILTERED, "true": FILTERED}
 
 
 def scheduled(time_ns: np.ndarray, settings: Processing) -> tuple[np.ndarray, np.ndarray]:
@@ -61,15 +55,3 @@ class ValveHistory:
 
     def restore(self, state: State) -> None:
         self._time_ns, self._positions = state["time"], state["positions"]
-
-
-def read_valve_log(path: Path, timezone: str | None) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Times, positions, and whether the times are UTC, from a table with a `valve` column."""
-    table = read_table(path, expect=["time", "valve"])
-    name = table.require("valve", "position", "switch", "filtered")
-    positions = np.array([_WORDS.get(word.lower(), -1) for word in table.text(name)], int)
-    if len(bad := np.flatnonzero(positions < 0)):
-        raise table.error_at(bad[0], name, "is no position. Write filtered or total, or 1 or 0.")
-    time_ns, is_utc = table_times(table, timezone)
-    order = np.argsort(time_ns, kind="stable")[np.count_nonzero(time_ns == NO_TIME) :]
-    return time_ns[order], positions[order], is_utc

@@ -9,7 +9,7 @@ import pytest
 from photic import acs
 from photic.formats.record import STATION, STOP
 from photic.instruments.processor import Processor
-from photic.pipelines.acs.blanks import read_blanks
+from photic.pipelines.acs.tables import read_blanks
 from photic.simulators.acs.meter import Meter
 from photic.simulators.acs.ocean import Underway
 from tests.pipelines.acs.sea import grid, seconds_of
