@@ -1,18 +1,24 @@
 """Dark and white references: from a line scanner's counts to reflectance."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from photic.dsp.reflectance import Response, unit_response
+from photic.dsp.resample import even_positions
 from photic.errors import PhoticError
 from photic.formats.envi import Cube
 from photic.formats.lumo import DARK, WHITE, Capture
+from photic.threads import core_count, map_on_threads
 
 _DEAD_BELOW = 0.3
 """An element is dead if it answers the white by less than this share of its neighbours' answer."""
 _MAX_REPAIR_BANDS, _MAX_REPAIR_NM = 3, 25.0
-_MAX_REFLECTANCE = 2.0
+_MAX_REFLECTANCE, _TESTED_LINES = 2.0, 5
+_LEAST_SPAN, _LEAST_LIT_SHARE = 0.1, 0.2
+"""A white passes the dark by this share of the dark's level, in this share of its values at least."""
+_MOST_SATURATED_SHARE, _NOTED_SATURATED_SHARE = 0.5, 0.02
 
 
 @dataclass(frozen=True)
@@ -26,9 +32,16 @@ class ScanCalibration:
     notes: tuple[str, ...] = ()
 
 
+class _Average(NamedTuple):
+    """Of a reference's lines, under the scan's samples."""
+
+    mean: np.ndarray
+    brightest: np.ndarray
+
+
 def is_blank(frames: np.ndarray) -> np.ndarray:
     """Which lines hold nothing but zeros and NaN. No camera's dark level is zero, so these were lost."""
-    blank = ~np.any(frames[:, frames.shape[1] // 2] > 0, axis=1, keepdims=True).ravel()
+    blank = ~(frames[:, frames.shape[1] // 2] > 0).any(axis=1)  # One band clears nearly every line.
     blank[blank] = ~(frames[blank] > 0).any(axis=(1, 2))
     return blank
 
@@ -39,17 +52,21 @@ def as_reflectance(capture: Capture, bad_map: np.ndarray | None = None) -> ScanC
     if capture.dark or capture.white:
         return None
     scale = scan.header.number("reflectance scale factor", None)
-    if scale is None:
-        if scan.dtype.kind != "f":
-            return None
-        middle = scan.read(scan.lines // 2, scan.lines // 2 + 1)
-        if (middle > _MAX_REFLECTANCE).sum() > np.isfinite(middle).sum() / 2:
-            return None
-    elif not 0 < scale < np.inf:
+    if scale is None and not _looks_like_reflectance(scan):
+        return None
+    if scale is not None and not 0 < scale < np.inf:
         raise scan.header.error("reflectance scale factor", "is not above 0")
     response = unit_response(scan.bands, scan.samples, 1 / (scale or 1))
     is_bad = np.zeros(response.gain.shape, bool) if bad_map is None else _fit_map(bad_map, scan)
     return _with_masks(response, is_bad, np.inf, scan, ())
+
+
+def _looks_like_reflectance(scan: Cube) -> bool:
+    if scan.dtype.kind != "f":
+        return False
+    frames = np.concatenate([scan.read(line, line + 1) for line in even_positions(scan.lines, _TESTED_LINES)])
+    values = frames[~is_blank(frames)]
+    return (values > _MAX_REFLECTANCE).sum() <= np.isfinite(values).sum() / 2
 
 
 def _with_masks(
@@ -71,25 +88,26 @@ def calibrate(
     `reference_offset` is the references' sample under a cropped scan's first. `bad_map` is as wide as they.
     """
     scan, dark_cube, white_cube = capture.scan, *_required_references(capture)
-    dark = _average(dark_cube, scan, reference_offset)[0]
-    white, brightest = _average(white_cube, scan, reference_offset)
-    span = white - (_average(capture.white_dark, scan, reference_offset)[0] if capture.white_dark else dark)
-    if not (span > 0.1 * np.abs(dark)).mean() > 0.2:
+    references = [white_cube, dark_cube, *filter(None, [capture.white_dark])]
+    (white, brightest), *darks = map_on_threads(
+        lambda reference: _average(reference, scan, reference_offset), references, core_count()
+    )
+    dark, span = darks[0].mean, white - darks[-1].mean
+    if not (span > _LEAST_SPAN * np.abs(dark)).mean() > _LEAST_LIT_SHARE:
         raise PhoticError(
             f"{white_cube.path} is hardly brighter than the dark. Were the lamps on, the shutter open, "
             "and the two references not swapped?"
         )
     ceiling = _ceiling(white_cube, brightest)
     is_saturated = brightest >= ceiling
-    if is_saturated.mean() > 0.5:
+    if is_saturated.mean() > _MOST_SATURATED_SHARE:
         raise PhoticError(
             f"{white_cube.path} is saturated in {is_saturated.mean():.0%} of its values. "
             "Take one at a shorter exposure: set white_exposure_ms, or name its file with --white."
         )
-    exposures = scan.exposure_ms, white_cube.exposure_ms
-    factor = panel * (
-        np.ones(1) if exposures[0] is None or exposures[1] is None else exposures[1] / exposures[0]
-    )
+    factor = np.atleast_1d(panel)
+    if scan.exposure_ms is not None and white_cube.exposure_ms is not None:
+        factor = factor * white_cube.exposure_ms / scan.exposure_ms
     gain = (factor[:, None] / np.where(span > 0, span, np.nan)).astype(np.float32)
 
     is_bad = is_saturated | ~(span > _DEAD_BELOW * np.maximum(_neighbours(span), 0))
@@ -102,10 +120,13 @@ def calibrate(
 def _required_references(capture: Capture) -> tuple[Cube, Cube]:
     if capture.dark and capture.white:
         return capture.dark, capture.white
+    has_neither = not (capture.dark or capture.white)
     name, prefix = ("white", WHITE) if capture.dark else ("dark", DARK)
     raise PhoticError(
         f"{capture.scan.path} holds counts, and its {name} reference is missing. "
         f"Put {prefix}{capture.scan.path.name} and its data beside it, or name one with --{name}."
+        + " If it is reflectance, add 'reflectance scale factor' to its header."
+        * has_neither
     )
 
 
@@ -125,8 +146,7 @@ def _columns(reference: Cube, scan: Cube, offset: int | None) -> slice:
     return slice(first, first + scan.samples)
 
 
-def _average(reference: Cube, scan: Cube, offset: int | None) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and the maximum over lines, under the scan's samples."""
+def _average(reference: Cube, scan: Cube, offset: int | None) -> _Average:
     columns = _columns(reference, scan, offset)
     own_nm, scan_nm = reference.wavelengths_nm, scan.wavelengths_nm
     if own_nm is not None and scan_nm is not None and not np.allclose(own_nm, scan_nm, atol=1, rtol=0):
@@ -141,7 +161,7 @@ def _average(reference: Cube, scan: Cube, offset: int | None) -> tuple[np.ndarra
                 total += frame
                 np.maximum(brightest, frame, out=brightest)
                 lines += 1
-    return total / max(lines, 1), brightest
+    return _Average(total / max(lines, 1), brightest)
 
 
 def _ceiling(white: Cube, brightest: np.ndarray) -> float:
@@ -173,10 +193,11 @@ def _fit_map(bad_map: np.ndarray, reference: Cube) -> np.ndarray:
 def _repairs(is_bad: np.ndarray, wavelengths_nm: np.ndarray | None) -> np.ndarray:
     """The bad elements with good ones close by in the spectrum. At its ends, the one neighbour stands in."""
     bands = len(is_bad)
-    band, sample = np.nonzero(is_bad)
-    own = np.arange(bands, dtype=np.int16)[:, None]
-    below = np.maximum.accumulate(np.where(is_bad, -1, own))[band, sample]
-    above = np.minimum.accumulate(np.where(is_bad, bands, own)[::-1])[::-1][band, sample]
+    band, sample = np.divmod(np.flatnonzero(is_bad), is_bad.shape[1])
+    below, above, padded = band - 1, band + 1, np.pad(is_bad, ((1, 1), (0, 0)))
+    for _ in range(_MAX_REPAIR_BANDS):
+        below -= padded[below + 1, sample]
+        above += padded[above + 1, sample]
     is_close = above - below <= min(_MAX_REPAIR_BANDS + 1, bands)
     if wavelengths_nm is not None:
         is_close &= (
@@ -188,7 +209,7 @@ def _repairs(is_bad: np.ndarray, wavelengths_nm: np.ndarray | None) -> np.ndarra
 
 def _notes(capture: Capture, white: Cube, is_saturated: np.ndarray) -> tuple[str, ...]:
     notes = []
-    if bands := int((is_saturated.mean(axis=1) > 0.02).sum()):
+    if bands := int((is_saturated.mean(axis=1) > _NOTED_SATURATED_SHARE).sum()):
         notes.append(
             f"The white is saturated in parts of {bands} bands. Reflectance is too high there "
             "(see bad_pixels.hdr), and indices and predictions leave those values out."

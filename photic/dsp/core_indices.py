@@ -97,27 +97,34 @@ def _depth(cube: np.ndarray, left: int, shares: np.ndarray, first: int, last: in
     return (cube[:, left] * (1 - share) + cube[:, left + len(shares) - 1] * share) / lowest
 
 
-@kernel
 def _area(cube: np.ndarray, left: int, shares: np.ndarray) -> np.ndarray:
     area = np.zeros((cube.shape[0], cube.shape[2]), np.float32)
-    for line in range(len(cube)):
-        low, high, total = cube[line, left], cube[line, left + len(shares) - 1], area[line]
-        for step in range(len(shares) - 1):
-            row, share = cube[line, left + step], shares[step]
-            for x in range(len(total)):
-                total[x] += (low[x] + share * (high[x] - low[x])) / row[x] - np.float32(1)
+    _add_excess(cube, left, shares, area)
     return area
 
 
 @kernel
+def _add_excess(cube: np.ndarray, left: int, shares: np.ndarray, area: np.ndarray) -> None:
+    """Add, band by band, how far the continuum over the reflectance is above 1."""
+    right = left + shares.size - 1
+    for line in range(cube.shape[0]):
+        for band in range(left, right):
+            share = shares[band - left]
+            for x in range(cube.shape[2]):
+                low, high = cube[line, left, x], cube[line, right, x]
+                area[line, x] += (low + share * (high - low)) / cube[line, band, x] - np.float32(1)
+
+
 def band_mean(cube: np.ndarray, bands: np.ndarray) -> np.ndarray:
-    mean = np.zeros((cube.shape[0], cube.shape[2]), np.float32)
-    for line in range(len(cube)):
-        total = mean[line]
+    """NaN if there are no bands."""
+    total = np.zeros((cube.shape[0], cube.shape[2]), np.float32)
+    _add_bands(cube, bands, total)
+    return total / (len(bands) or np.nan)
+
+
+@kernel
+def _add_bands(cube: np.ndarray, bands: np.ndarray, total: np.ndarray) -> None:
+    for line in range(cube.shape[0]):
         for band in bands:
-            row = cube[line, band]
-            for x in range(len(total)):
-                total[x] += row[x]
-        for x in range(len(total)):
-            total[x] /= len(bands)
-    return mean
+            for x in range(cube.shape[2]):
+                total[line, x] += cube[line, band, x]

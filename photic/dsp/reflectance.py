@@ -1,5 +1,6 @@
 """Counts to smoothed reflectance in one pass over each frame of (bands, samples)."""
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -7,11 +8,12 @@ import numpy as np
 
 from photic.dsp.jit import kernel
 from photic.dsp.lanes import load, splat, store
-from photic.dsp.savgol import savgol_matrix
+from photic.dsp.savgol import savgol_weights
 
 WINDOW, ORDER = 11, 3
 _RING_ROWS = 16
 _LANES = 64
+_CACHE_LINE_VALUES = 16
 _NEIGHBOUR_NM = 30.0
 """Bands further apart differ for good reasons, so a band with none nearer is not tested for noise."""
 
@@ -42,10 +44,7 @@ def smoothing_plan(wavelengths_nm: np.ndarray, bands: np.ndarray) -> BandPlan:
     """Savitzky-Golay over `bands` alone. Fewer bands than its window are left as they are."""
     if len(bands) < WINDOW:
         return copying_plan(bands)
-    outputs = np.arange(len(bands))
-    starts = np.clip(outputs - WINDOW // 2, 0, len(bands) - WINDOW)
-    matrix = savgol_matrix(wavelengths_nm[bands], WINDOW, ORDER)
-    weights = matrix[starts[:, None] + np.arange(WINDOW), outputs[:, None]]
+    starts, weights = savgol_weights(wavelengths_nm[bands], WINDOW, ORDER)
     return BandPlan(np.asarray(bands, np.int64), starts, weights.astype(np.float32))
 
 
@@ -78,8 +77,17 @@ def reflectance(
         out = np.empty((len(frames), len(plan.starts), frames.shape[2]), np.float32)
     first_repairs = np.searchsorted(response.repairs[:, 0], np.arange(frames.shape[1] + 1))
     out_bands = np.arange(len(plan.starts)) if out_bands is None else out_bands
-    _reflectance(frames, *response, first_repairs, *plan, out, out_bands)
+    _reflectance(frames, *response, first_repairs, *plan, _empty_ring(frames.shape[2]), out, out_bands)
     return out
+
+
+def _empty_ring(samples: int) -> np.ndarray:
+    """The rows that a window needs, and a spare one. Each starts on a cache line."""
+    # One line more than the lanes need keeps the rows from evicting each other.
+    stride = math.ceil(samples / _LANES) * _LANES + _CACHE_LINE_VALUES
+    room = np.zeros((_RING_ROWS + 1) * stride + _CACHE_LINE_VALUES, np.float32)
+    skip = -(room.ctypes.data // room.itemsize) % _CACHE_LINE_VALUES
+    return room[skip : skip - _CACHE_LINE_VALUES].reshape(-1, stride)
 
 
 def as_kernel_input(frames: np.ndarray) -> np.ndarray:
@@ -87,7 +95,7 @@ def as_kernel_input(frames: np.ndarray) -> np.ndarray:
     return np.require(frames, np.uint16 if frames.dtype == np.uint16 else np.float32, ["C", "W"])
 
 
-@kernel(inline="always")
+@kernel
 def _value(count: np.float32, dark: np.float32, gain: np.float32, ceiling: np.float32) -> np.float32:
     level = np.float32(count)
     return (level - dark) * gain if level < ceiling else np.float32(np.nan)
@@ -104,57 +112,58 @@ def _reflectance(
     sources: np.ndarray,
     starts: np.ndarray,
     weights: np.ndarray,
+    ring: np.ndarray,
     out: np.ndarray,
     out_bands: np.ndarray,
 ) -> None:
-    samples, taps = frames.shape[2], weights.shape[1]
-    # The window's rows stay in cache, so a frame crosses the memory bus once.
-    stride = -(-samples // _LANES) * _LANES + 16  # The spare cache line keeps rows from evicting each other.
-    room = np.zeros(_RING_ROWS * stride + 16, np.float32)
-    skip = np.int64((64 - room.ctypes.data % 64) // 4)
-    ring = room[skip : skip + _RING_ROWS * stride].reshape(_RING_ROWS, stride)
-    for line in range(len(frames)):
-        frame, loaded, first = frames[line], 0, 0
-        while first < len(starts):
+    """A window's rows stay in `ring`, and so in the cache: a frame crosses the memory bus once."""
+    taps = weights.shape[1]
+    for line in range(frames.shape[0]):
+        frame, smoothed, loaded, first = frames[line], out[line], 0, 0
+        while first < starts.size:
             end = first + 1
-            while taps > 1 and end < len(starts) and starts[end] + taps - starts[first] <= _RING_ROWS:
+            while taps > 1 and end < starts.size and starts[end] + taps - starts[first] <= _RING_ROWS:
                 end += 1
             for source in range(max(loaded, starts[first]), starts[end - 1] + taps):
                 band = sources[source]
-                row = ring[source % _RING_ROWS] if taps > 1 else out[line, out_bands[first]]
-                counts, darks, gains = frame[band], dark[band], gain[band]
-                for x in range(samples):
-                    row[x] = _value(counts[x], darks[x], gains[x], ceiling)
+                row = ring[source % _RING_ROWS] if taps > 1 else smoothed[out_bands[first]]
+                for x in range(frames.shape[2]):
+                    row[x] = _value(frame[band, x], dark[band, x], gain[band, x], ceiling)
                 for repair in range(first_repairs[band], first_repairs[band + 1]):
                     x, below, above = repairs[repair, 1], repairs[repair, 2], repairs[repair, 3]
                     low = _value(frame[below, x], dark[below, x], gain[below, x], ceiling)
                     high = _value(frame[above, x], dark[above, x], gain[above, x], ceiling)
                     row[x] = low + (high - low) * (band - below) / max(above - below, 1)
             if taps > 1:
-                _weigh(ring, starts[first:end], weights[first:end], out[line], out_bands[first:end])
+                _weigh(ring, starts, weights, smoothed, out_bands, np.int64(first), end)
             loaded, first = starts[end - 1] + taps, end
 
 
 @kernel
 def _weigh(
-    ring: np.ndarray, starts: np.ndarray, weights: np.ndarray, out: np.ndarray, bands: np.ndarray
+    ring: np.ndarray,
+    starts: np.ndarray,
+    weights: np.ndarray,
+    out: np.ndarray,
+    out_bands: np.ndarray,
+    first: np.int64,
+    end: int,
 ) -> None:
-    """Several outputs take each stretch of samples in turn, while it is in the fastest cache."""
+    """Outputs `first` to `end` take each stretch of samples in turn, while it is in the fastest cache."""
     samples, stride = out.shape[1], ring.shape[1]
-    narrow = np.empty(_LANES, np.float32) if samples < _LANES else ring[0]
-    for first in range(0, samples, _LANES):
-        x = max(min(first, samples - _LANES), 0)
-        for output in range(len(starts)):
+    for stretch in range(0, samples, _LANES):
+        x = stretch if stretch + _LANES <= samples else max(samples - _LANES, 0)
+        for output in range(first, end):
             total = splat(0, _LANES)
             for tap in range(WINDOW):
                 values = load(ring, (starts[output] + tap) % _RING_ROWS * stride + x, _LANES)
                 total = total + splat(weights[output, tap], _LANES) * values
             if samples >= _LANES:
-                store(out, bands[output] * samples + x, total)
+                store(out, out_bands[output] * samples + x, total)
             else:
-                store(narrow, 0, total)
+                store(ring, _RING_ROWS * stride, total)
                 for sample in range(samples):
-                    out[bands[output], sample] = narrow[sample]
+                    out[out_bands[output], sample] = ring[_RING_ROWS, sample]
 
 
 def smooth_spectra(spectra: np.ndarray, plan: BandPlan) -> np.ndarray:
@@ -163,44 +172,46 @@ def smooth_spectra(spectra: np.ndarray, plan: BandPlan) -> np.ndarray:
     return np.ascontiguousarray(reflectance(frame, unit_response(*frame.shape[1:]), plan)[0].T)
 
 
-@kernel
 def mean_spectra(cube: np.ndarray, is_used: np.ndarray) -> np.ndarray:
     """Each line's mean over the used samples, by band, leaving out NaN: (lines, bands)."""
     means = np.empty(cube.shape[:2], np.float32)
-    for line in range(cube.shape[0]):
-        first, end = 0, cube.shape[2]
-        while first < end and not is_used[line, first]:
-            first += 1
-        while first < end and not is_used[line, end - 1]:
-            end -= 1
-        for band in range(cube.shape[1]):
-            means[line, band] = _mean_where(cube[line, band, first:end], is_used[line, first:end])
+    firsts, ends = is_used.argmax(axis=1), cube.shape[2] - is_used[:, ::-1].argmax(axis=1)
+    _average_samples(cube, is_used, firsts.astype(np.uint64), ends.astype(np.uint64), means)
     return means
 
 
 @kernel(fastmath={"reassoc"})
-def _mean_where(row: np.ndarray, is_used: np.ndarray) -> float:
-    total, count = np.float32(0), np.float32(0)
-    for x in range(len(row)):
-        counts = is_used[x] & (row[x] == row[x])
-        total += row[x] if counts else np.float32(0)
-        count += np.float32(counts)
-    return total / count  # type: ignore[return-value]
+def _average_samples(
+    cube: np.ndarray, is_used: np.ndarray, firsts: np.ndarray, ends: np.ndarray, means: np.ndarray
+) -> None:
+    for line in range(cube.shape[0]):
+        for band in range(cube.shape[1]):
+            total = count = np.float32(0)
+            for x in range(firsts[line], ends[line]):
+                value = cube[line, band, x]
+                counts = is_used[line, x] & (value == value)
+                total += value if counts else np.float32(0)
+                count += np.float32(counts)
+            means[line, band] = total / count
 
 
 def neighbour_correlations(blocks: Iterable[np.ndarray]) -> np.ndarray:
     """Each band's correlation with the next, over the finite pixels of blocks of (bands, pixels)."""
-    sums = np.sum([_pair_sums(np.require(block, np.float32, ["C", "W"])) for block in blocks], axis=0)
-    count, low, high, low_squared, high_squared, product = sums.T
+    count, low, high, low_squared, high_squared, product = np.sum([_pair_sums(b) for b in blocks], axis=0).T
     with np.errstate(invalid="ignore", divide="ignore"):
         spread = np.sqrt((count * low_squared - low**2) * (count * high_squared - high**2))
         return (count * product - low * high) / spread
 
 
-@kernel(fastmath={"reassoc"})
 def _pair_sums(block: np.ndarray) -> np.ndarray:
-    sums = np.zeros((len(block) - 1, 6))
-    for band in range(len(block) - 1):
+    sums = np.empty((len(block) - 1, 6))
+    _sum_pairs(np.require(block, np.float32, ["C", "W"]), sums)
+    return sums
+
+
+@kernel(fastmath={"reassoc"})
+def _sum_pairs(block: np.ndarray, sums: np.ndarray) -> None:
+    for band in range(sums.shape[0]):
         count = low = high = low_squared = high_squared = product = 0.0
         for x in range(block.shape[1]):
             a, b = np.float64(block[band, x]), np.float64(block[band + 1, x])
@@ -210,7 +221,6 @@ def _pair_sums(block: np.ndarray) -> np.ndarray:
             low_squared, high_squared, product = low_squared + a * a, high_squared + b * b, product + a * b
         sums[band, 0], sums[band, 1], sums[band, 2] = count, low, high
         sums[band, 3], sums[band, 4], sums[band, 5] = low_squared, high_squared, product
-    return sums
 
 
 def quiet_bands(

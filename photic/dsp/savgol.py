@@ -5,14 +5,10 @@ import math
 import numpy as np
 
 
-def _weights_at_zero(offsets: np.ndarray, order: int, derivative: int) -> np.ndarray:
-    reach = np.abs(offsets).max() or 1.0  # Scaling keeps the polynomial fit well conditioned.
-    fit = np.linalg.pinv(np.vander(offsets / reach, order + 1, increasing=True))
-    return fit[derivative] * math.factorial(derivative) / reach**derivative
-
-
-def savgol_matrix(positions: np.ndarray, window: int, order: int, derivative: int = 0) -> np.ndarray:
-    """The filter over samples at `positions`, which need not be evenly spaced.
+def savgol_weights(
+    positions: np.ndarray, window: int, order: int, derivative: int = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each of `positions`, which need not be evenly spaced: its window's first sample, and its weights.
 
     The samples near each end take the polynomial of the first or last whole window.
     """
@@ -22,9 +18,16 @@ def savgol_matrix(positions: np.ndarray, window: int, order: int, derivative: in
     count = len(positions)
     if count < window:
         raise ValueError(f"a window of {window} needs at least as many samples, not {count}")
-    matrix = np.zeros((count, count))
-    for target in range(count):
-        first = min(max(target - window // 2, 0), count - window)
-        span = slice(first, first + window)
-        matrix[span, target] = _weights_at_zero(positions[span] - positions[target], order, derivative)
+    starts = np.clip(np.arange(count) - window // 2, 0, count - window)
+    offsets = positions[starts[:, None] + np.arange(window)] - positions[:, None]
+    reach = np.abs(offsets).max(axis=1, keepdims=True)  # Scaling keeps the polynomial fit well conditioned.
+    reach[reach == 0] = 1
+    fits = np.linalg.pinv((offsets / reach)[..., None] ** np.arange(order + 1))
+    return starts, fits[:, derivative] * math.factorial(derivative) / reach**derivative
+
+
+def savgol_matrix(positions: np.ndarray, window: int, order: int, derivative: int = 0) -> np.ndarray:
+    starts, weights = savgol_weights(positions, window, order, derivative)
+    matrix = np.zeros((len(starts), len(starts)))
+    np.put_along_axis(matrix.T, starts[:, None] + np.arange(window), weights, axis=1)
     return matrix

@@ -5,6 +5,7 @@ from coarse to fine. The two components of the flow are separate layers, joined 
 """
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from photic.dsp.jit import kernel
 
@@ -13,40 +14,47 @@ _TOP_REACH, _REACH = 8, 2
 _TOP_SWEEPS, _SWEEPS = 24, 8
 # The authors' costs, for descriptors of length 255: of a step between neighbours, its cap, and of moving.
 _ALPHA, _CAP, _GAMMA = 2.0 * 255, 40.0 * 255, 0.005 * 255
-_CELL_OFFSETS = (-3, -1, 1, 3)
+_CELL_WEIGHTS = np.array([0.25, 0.75, 0.75, 0.25])
+_CELL_REACH = 3
+"""A pixel's 4 x 4 cells lie two apart, from this far before it to this far after."""
+_BLUR_OFFSETS = np.arange(-4, 5)
+_BLUR = np.exp(-(_BLUR_OFFSETS**2) / 2) / np.sqrt(2 * np.pi)
 
 
 def descriptors(image: np.ndarray) -> np.ndarray:
     """(lines, samples, 128) bytes: the gradient's strength in 8 directions, in 4 x 4 cells around a pixel."""
-    from scipy import ndimage
-
     image = ((image - image.mean()) / (image.std() or 1)).astype(np.float32)
-    down, across = (ndimage.gaussian_filter(image, 1, order, mode="nearest") for order in ((1, 0), (0, 1)))
-    strength, angles = (
-        np.hypot(down, across)[..., None],
-        np.arange(8, dtype=np.float32) * np.float32(np.pi / 4),
-    )
-    alignment = np.maximum(across[..., None] * np.cos(angles) + down[..., None] * np.sin(angles), 0)
-    alignment /= strength + np.float32(1e-12)
+    slope = _BLUR_OFFSETS * _BLUR
+    down, across = _correlate(image, slope, _BLUR), _correlate(image, _BLUR, slope)
+    strength = np.hypot(down, across)[..., None]
+    angles = np.arange(8, dtype=np.float32) * np.float32(np.pi / 4)
+    alignment = np.stack([across, down], axis=-1) @ np.stack([np.cos(angles), np.sin(angles)])
+    alignment = np.maximum(alignment, 0) / (strength + np.float32(1e-12))
     planes = strength * alignment * np.square(np.square(np.square(alignment)))
-    for axis in (0, 1):
-        planes = ndimage.correlate1d(planes, [0.25, 0.75, 0.75, 0.25], axis, mode="nearest", origin=-1)
-    return _gather_cells(
-        np.pad(planes, ((3, 3), (3, 3), (0, 0)), "edge"), np.float32(strength.mean() + 1e-12)
-    )
+    planes = _correlate(planes, _CELL_WEIGHTS, _CELL_WEIGHTS)
+    planes = np.pad(planes, ((_CELL_REACH,) * 2, (_CELL_REACH,) * 2, (0, 0)), "edge")
+    out = np.empty((*image.shape, 128), np.uint8)
+    _gather_cells(planes, np.float32(strength.mean() + 1e-12), np.empty(128, np.float32), out)
+    return out
+
+
+def _correlate(image: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
+    """With these weights along the first two axes, repeating the edges. SciPy's import takes longer."""
+    for weights in (down, across):
+        places = np.arange(len(image) + len(weights) - 1) - (len(weights) - 1) // 2
+        windows = sliding_window_view(image.take(places, axis=0, mode="clip"), len(weights), axis=0)
+        image = np.einsum("...k,k", windows, weights.astype(np.float32)).swapaxes(0, 1)
+    return np.ascontiguousarray(image)
 
 
 @kernel(fastmath=True)
-def _gather_cells(planes: np.ndarray, floor: np.float32) -> np.ndarray:
+def _gather_cells(planes: np.ndarray, floor: np.float32, cells: np.ndarray, out: np.ndarray) -> None:
     """`floor` keeps the faint gradients of an even patch from being scaled up to an edge's."""
-    out = np.empty((planes.shape[0] - 6, planes.shape[1] - 6, 128), np.uint8)
-    cells = np.empty(128, np.float32)
     for y in range(out.shape[0]):
         for x in range(out.shape[1]):
             for cell in range(16):
-                plane = planes[y + 3 + _CELL_OFFSETS[cell // 4], x + 3 + _CELL_OFFSETS[cell % 4]]
                 for direction in range(8):
-                    cells[8 * cell + direction] = plane[direction]
+                    cells[8 * cell + direction] = planes[y + 2 * (cell // 4), x + 2 * (cell % 4), direction]
             squares = capped_squares = np.float32(0)
             for k in range(128):
                 squares += cells[k] * cells[k]
@@ -57,7 +65,6 @@ def _gather_cells(planes: np.ndarray, floor: np.float32) -> np.ndarray:
             scale = np.float32(255) / (np.sqrt(capped_squares) + floor)
             for k in range(128):
                 out[y, x, k] = np.int32(cells[k] * scale)
-    return out
 
 
 def _halve(image: np.ndarray) -> np.ndarray:

@@ -1,4 +1,7 @@
-"""The transformations of reflectance spectra that models are fitted to. Spectra are float32 rows."""
+"""The transformations of reflectance spectra that models are fitted to.
+
+Spectra are float32, with their bands along the second axis: rows, or lines of (bands, samples).
+"""
 
 from collections.abc import Callable
 from typing import Literal
@@ -26,30 +29,26 @@ def absorbance(spectra: np.ndarray) -> np.ndarray:
     return np.negative(values, out=values)
 
 
-@kernel
 def derivative(spectra: np.ndarray, wavelengths_nm: np.ndarray) -> np.ndarray:
     """Per nm, by the difference of a band's two neighbours; one-sided at the ends."""
-    last = len(wavelengths_nm) - 1
-    per_nm = (1 / (wavelengths_nm[2:] - wavelengths_nm[:-2])).astype(np.float32)
-    slopes = np.empty_like(spectra)
-    for row in range(len(spectra)):
-        values, inner = spectra[row], slopes[row, 1:]
-        ahead = values[2:]
-        for band in range(last - 1):
-            inner[band] = (ahead[band] - values[band]) * per_nm[band]
-        slopes[row, 0] = (values[1] - values[0]) / (wavelengths_nm[1] - wavelengths_nm[0])
-        slopes[row, last] = (values[last] - values[last - 1]) / (
-            wavelengths_nm[last] - wavelengths_nm[last - 1]
-        )
+    slopes, bands = np.empty_like(spectra), np.arange(len(wavelengths_nm))
+    spans_nm = wavelengths_nm.take(bands + 1, mode="clip") - wavelengths_nm.take(bands - 1, mode="clip")
+    with np.errstate(invalid="ignore", over="ignore"):
+        np.subtract(spectra[:, 2:], spectra[:, :-2], out=slopes[:, 1:-1])
+        slopes[:, 0], slopes[:, -1] = spectra[:, 1] - spectra[:, 0], spectra[:, -1] - spectra[:, -2]
+        slopes.swapaxes(1, -1)[:] *= (1 / spans_nm).astype(np.float32)
     return slopes
 
 
-@kernel
 def remove_continuum(spectra: np.ndarray, wavelengths_nm: np.ndarray) -> np.ndarray:
     """Each spectrum over its upper convex hull. One with a missing value has no hull, and is NaN."""
-    removed = np.empty_like(spectra)
-    hull = np.empty(len(wavelengths_nm), np.int64)
-    x = wavelengths_nm
+    rows = np.array(spectra.swapaxes(1, -1), order="C")
+    _divide_by_hulls(rows.reshape(-1, rows.shape[-1]), wavelengths_nm, np.empty(rows.shape[-1], np.int64))
+    return rows.swapaxes(1, -1)
+
+
+@kernel
+def _divide_by_hulls(spectra: np.ndarray, x: np.ndarray, hull: np.ndarray) -> None:
     for row in range(len(spectra)):
         y, corners, is_whole = spectra[row], 0, True
         for band in range(len(x)):
@@ -63,11 +62,11 @@ def remove_continuum(spectra: np.ndarray, wavelengths_nm: np.ndarray) -> np.ndar
             corners += 1
         for corner in range(corners - 1):
             a, b = hull[corner], hull[corner + 1]
-            slope = (y[b] - y[a]) / (x[b] - x[a])
-            for band in range(a, b + 1):
-                continuum = y[a] + slope * (x[band] - x[a])
-                removed[row, band] = y[band] / continuum if is_whole and continuum > 0 else np.nan
-    return removed
+            start, slope = y[a], (y[b] - y[a]) / (x[b] - x[a])
+            for band in range(a, b):
+                continuum = start + slope * (x[band] - x[a])
+                y[band] = y[band] / continuum if is_whole and continuum > 0 else np.nan
+        y[-1] = 1 if is_whole and y[-1] > 0 else np.nan
 
 
 TRANSFORMS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
@@ -82,7 +81,7 @@ TRANSFORMS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
 
 
 def transform(name: str, spectra: np.ndarray, wavelengths_nm: np.ndarray) -> np.ndarray:
-    """Transform rows of smoothed reflectance at two or more rising wavelengths."""
+    """Transform smoothed reflectance at two or more rising wavelengths."""
     if not spectra.shape[1] == len(wavelengths_nm) >= 2:
         raise ValueError("a spectrum needs two or more bands, and a wavelength for each")
     return TRANSFORMS[name](

@@ -2,14 +2,17 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from io import BufferedReader
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from photic.errors import PhoticError
 from photic.formats.atomic import atomic_output
@@ -21,6 +24,9 @@ MAX_LINE_VALUES = 1 << 24
 """Twelve times the largest Specim frame."""
 MAX_BANDS = 5000
 _BLOCK_VALUES = 3 << 20
+_RELEASE_BYTES = 8 << 20
+_LONGEST_UM = 20
+"""No camera sees 20 nm, so such wavelengths are in micrometres, whatever their header says."""
 _NM_PER_UNIT = {"micrometers": 1e3, "micrometres": 1e3, "microns": 1e3, "um": 1e3, "µm": 1e3}
 
 
@@ -45,7 +51,8 @@ class Cube:
         if not np.isfinite(values).all():
             raise self.header.error("wavelength", "has a value that is not finite")
         units = self.header.text("wavelength units").lower()
-        return values * _NM_PER_UNIT.get(units, 1.0)
+        are_micrometres = values.max() < _LONGEST_UM and (values % 1).any()  # Whole numbers count bands.
+        return values * _NM_PER_UNIT.get(units, 1e3 if are_micrometres else 1.0)
 
     @cached_property
     def exposure_ms(self) -> np.ndarray | None:
@@ -109,7 +116,7 @@ class Cube:
             frames = np.empty((count, self.bands, self.samples), self.dtype) if out is None else out
             return self._fill(frames, file, start * self.line_bytes)
 
-    def _fill(self, array: np.ndarray, file: Any, position: int) -> np.ndarray:
+    def _fill(self, array: np.ndarray, file: BufferedReader, position: int) -> np.ndarray:
         file.seek(self.offset + position)
         if file.readinto(array.reshape(-1).view(np.uint8)) < array.nbytes:
             raise PhoticError(f"{self.data_path} is shorter than its header says. Copy it again.")
@@ -175,7 +182,8 @@ def cube_of(header: Header, path: Path) -> Cube:
     return Cube(path, header, samples, lines, bands, dtype, interleave, header.count("header offset", 0))
 
 
-def bil_header(lines: int, bands: int, samples: int, dtype: Any, fields: Mapping[str, Any]) -> bytes:
+def bil_header(shape: tuple[int, ...], dtype: DTypeLike, fields: Mapping[str, Any]) -> bytes:
+    lines, bands, samples = shape
     code = next(code for code, name in DATA_TYPES.items() if np.dtype(name) == dtype)
     layout = {"samples": samples, "bands": bands, "lines": lines, "interleave": "bil", "data type": code}
     return format_header(
@@ -183,42 +191,56 @@ def bil_header(lines: int, bands: int, samples: int, dtype: Any, fields: Mapping
     )
 
 
+def reflectance_fields(wavelengths_nm: np.ndarray | None, is_good_band: np.ndarray) -> dict[str, Any]:
+    return {
+        "reflectance scale factor": 1,
+        "wavelength units": None if wavelengths_nm is None else "nm",
+        "wavelength": wavelengths_nm,
+        "bbl": is_good_band.astype(int),
+    }
+
+
 class CubeWriter:
-    """Takes blocks of lines in order. `fields` may change until the end."""
+    """Takes blocks of a BIL cube in any order, from any thread."""
 
-    def __init__(self, file: BinaryIO, fields: Mapping[str, Any]) -> None:
-        self.fields = dict(fields)
-        self._file = file
-        self._lines = 0
-        self._line = np.empty((0, 0))
+    def __init__(self, file: BinaryIO, shape: tuple[int, ...], dtype: DTypeLike) -> None:
+        self._file, self._dtype, self._lock = file, np.dtype(dtype), threading.Lock()
+        _, self._bands, samples = shape
+        self._row_bytes = samples * self._dtype.itemsize
 
-    def append(self, block: np.ndarray) -> None:
-        self._file.write(np.ascontiguousarray(block).data)
-        self._lines += len(block)
-        self._line = np.broadcast_to(np.zeros((), block.dtype), block.shape[1:])
+    def write(self, first_line: int, block: np.ndarray, first_band: int = 0) -> None:
+        line_bytes = self._bands * self._row_bytes
+        start, end = first_line * line_bytes, (first_line + len(block)) * line_bytes
+        pieces = [block] if block.shape[1] == self._bands else list(block)
+        for number, piece in enumerate(pieces):
+            content = np.ascontiguousarray(piece, self._dtype).data
+            with self._lock:
+                self._file.seek(start + number * line_bytes + first_band * self._row_bytes)
+                self._file.write(content)
         # The disk then works while we compute, and a large cube does not push all else out of the cache.
-        _release_cache(self._file, self._file.tell())
-
-    def header(self) -> bytes:
-        bands, samples = self._line.shape
-        return bil_header(self._lines, bands, samples, self._line.dtype, self.fields)
+        if start // _RELEASE_BYTES < end // _RELEASE_BYTES:
+            _release_cache(self._file, end)
 
 
 @contextmanager
-def create_cube(path: Path, fields: Mapping[str, Any], inputs: Iterable[Path] = ()) -> Iterator[CubeWriter]:
-    """Write the header `path` and its `.raw`, whole or not at all."""
-    inputs = list(inputs)
+def create_cube(
+    path: Path,
+    shape: tuple[int, ...],
+    fields: Mapping[str, Any],
+    dtype: DTypeLike = np.float32,
+    inputs: Sequence[Path] = (),
+) -> Iterator[CubeWriter]:
+    """Write the header `path` and its `.raw` of (lines, bands, samples), whole or not at all."""
     with (
         atomic_output(path, inputs) as header_path,
         atomic_output(path.with_suffix(".raw"), inputs) as data_path,
         data_path.open("wb") as file,
     ):
-        writer = CubeWriter(file, fields)
-        yield writer
-        header_path.write_bytes(writer.header())
+        header_path.write_bytes(bil_header(shape, dtype, fields))
+        yield CubeWriter(file, shape, dtype)
 
 
 def write_cube(path: Path | str, lines: np.ndarray, fields: Mapping[str, Any] | None = None) -> None:
     """Write (lines, bands, samples) as BIL."""
-    with create_cube(Path(path), fields or {}) as writer:
-        writer.append(lines)
+    with create_cube(Path(path), lines.shape, fields or {}, lines.dtype) as writer:
+        writer.write(0, lines)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -117,6 +118,13 @@ def open_capture(
     )
     capture = Capture(scan, *(open_cube(found) if found else None for found in paths))
     return _split_autodark(capture) if "autodarkstartline" in scan.header else capture
+
+
+def scan_files(path: Path) -> list[Path]:
+    """The header, data and references of the scan that `path` names, or else just `path`."""
+    with suppress(PhoticError, OSError):
+        return list(dict.fromkeys([path, *open_capture(path).files]))
+    return [path]
 
 
 def _split_autodark(capture: Capture) -> Capture:

@@ -111,8 +111,8 @@ def test_indices_worked_by_hand(name, nm, expected):
 def test_warping_equals_scipys_and_is_nan_outside():
     random = np.random.default_rng(2)
     cube, places = random.random((6, 3, 7), np.float32), random.uniform(0, 5, (2, 4, 2))
-    places[0, 0], out = (-0.6, 1), np.empty((2, 4, 4), np.float32)[:, 1:]
-    warp_cube(cube, places, out)
+    places[0, 0] = (-0.6, 1)
+    out = warp_cube(cube, places)
     for band in range(3):
         expected = map_coordinates(cube[:, band], places.transpose(2, 0, 1), order=1, cval=np.nan)
         np.testing.assert_allclose(out[:, band], expected, atol=1e-6)

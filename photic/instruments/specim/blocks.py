@@ -2,17 +2,28 @@
 
 import glob
 import shutil
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
+
 from photic.errors import PhoticError, UsageError
 from photic.formats.atomic import TEMPORARY_SUFFIX
+from photic.formats.envi import Cube
 from photic.threads import map_on_cores
 
 Result = TypeVar("Result")
 _MOST_THREADS = 8
 """The disk is the limit long before this, and each thread holds a block."""
+
+
+class Room(threading.local):
+    """An array for each thread, to use again for every block. Fresh memory costs more than the arithmetic."""
+
+    def __init__(self, cube: Cube, dtype: np.dtype | type = np.float32) -> None:
+        self.lines = np.empty((min(cube.block_lines, cube.lines), cube.bands, cube.samples), dtype)
 
 
 def map_blocks(work: Callable[[int, int], Result], lines: int, block_lines: int) -> Iterator[Result]:

@@ -1,4 +1,4 @@
-"""What fusion works from, kept on disk so that memory is flat: the shrunk VNIR, and principal components."""
+"""What fusion works from: the VNIR at the SWIR's pixel size, and each camera's principal components."""
 
 import math
 from collections.abc import Callable
@@ -13,34 +13,89 @@ from photic.errors import PhoticError
 from photic.formats.envi import Cube, create_cube, open_cube
 from photic.instruments.specim.blocks import map_blocks
 from photic.instruments.specim.registration import fill_holes, opencv
+from photic.pipelines.specim.layout import CoreLayout
 from photic.pipelines.specim.scan import Bands, Scan
+from photic.threads import map_on_cores
 
 COMPONENTS = 4
 _FITTED_LINES, _FITTED_PIXELS = 48, 6000
-Reader = Callable[[int, int], np.ndarray]
-"""Reflectance of (lines, bands, samples), from one line up to another."""
-Advance = Callable[[int], None]
-"""Told how many more lines are done."""
+_BLOCK_VALUES = 1 << 20
+_HAIR = 1e-6
+"""So that an edge which rounding puts just past a pixel's does not take in another pixel."""
+Copy = Callable[[int, np.ndarray], None]
+"""Is shown each block's first line and its reflectance, so that the scan is read only once."""
+
+
+@dataclass(frozen=True)
+class Shrunk:
+    """A scan's reflectance, averaged over larger pixels. With `along` and `across` of 1, the scan itself."""
+
+    scan: Scan
+    along: float = 1
+    """How many of the scan's lines a pixel covers."""
+    across: float = 1
+
+    @property
+    def lines(self) -> int:
+        return max(int(self.scan.cube.lines / self.along + 0.5), 1)
+
+    @property
+    def samples(self) -> int:
+        return max(round(self.scan.cube.samples / self.across), 1)
+
+    @property
+    def block_lines(self) -> int:
+        return max(_BLOCK_VALUES // (self.samples * self.scan.cube.bands), 1)
+
+    @property
+    def layout(self) -> CoreLayout:
+        given, across = self.scan.layout.given(), self.scan.cube.samples / self.samples
+        for name, factor in (("mm_per_line", self.along), ("mm_per_sample", across)):
+            given |= {name: given[name] * factor} if name in given else {}
+        for name in {"core_top_line", "core_bottom_line"} & given.keys():
+            given[name] = min(int((given[name] + 0.5) / self.along), self.lines - 1)
+        for name in ("core_samples", "transect"):
+            first, end = given[name]
+            given[name] = (int(first / across + _HAIR), math.ceil(end / across - _HAIR))
+        return CoreLayout(**given)
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        """(lines, bands, samples)."""
+        if self.along == self.across == 1:
+            return self.scan.clean_reflectance(start, stop)
+        return np.stack([self._line(line) for line in range(start, stop)])
+
+    def _line(self, line: int) -> np.ndarray:
+        """Lost lines have no weight."""
+        cv2, cube = opencv(), self.scan.cube
+        first, end = line * self.along, min((line + 1) * self.along, cube.lines)
+        total, weights = np.zeros((cube.bands, cube.samples), np.float32), 0.0
+        for source in range(math.floor(first + _HAIR), math.ceil(end - _HAIR)):
+            if not is_blank(values := self.scan.clean_reflectance(source, source + 1))[0]:
+                weight = min(source + 1, end) - max(source, first)
+                cv2.scaleAdd(values[0], weight, total, total)
+                weights += weight
+        return cv2.resize(total, (self.samples, cube.bands), interpolation=cv2.INTER_AREA) / (
+            weights or np.nan
+        )
 
 
 @dataclass(frozen=True)
 class Components:
-    """The first principal components of a whole scan, as an image."""
+    """The first principal components of a whole scan, as an image on the disk."""
 
     cube: Cube
     sign: int = 1
     is_mirrored: bool = False
     is_reversed: bool = False
 
-    def window(self, lines: np.ndarray, samples: np.ndarray) -> np.ndarray:
-        """(lines, samples, components). Beyond the scan, its edge is repeated."""
-        lines, samples = self.in_file(
-            lines.clip(0, self.cube.lines - 1), samples.clip(0, self.cube.samples - 1)
-        )
-        image = self.cube.read(lines.min(), lines.max() + 1).transpose(0, 2, 1)
-        return np.ascontiguousarray(fill_holes(image)[lines - lines.min()][:, samples]) * np.float32(
-            self.sign
-        )
+    def window(self, lines: np.ndarray, samples: np.ndarray | None = None) -> np.ndarray:
+        """(lines, samples, components), by default across the whole scan. Beyond it, its edge is repeated."""
+        cube = self.cube
+        samples = np.arange(cube.samples) if samples is None else samples
+        lines, samples = self.in_file(lines.clip(0, cube.lines - 1), samples.clip(0, cube.samples - 1))
+        image = fill_holes(cube.read(lines.min(), lines.max() + 1).transpose(0, 2, 1))
+        return np.ascontiguousarray(image[lines - lines.min()][:, samples]) * np.float32(self.sign)
 
     def in_file(self, lines: np.ndarray, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return (
@@ -49,51 +104,41 @@ class Components:
         )
 
 
-def write_shrunk(scan: Scan, lines: int, samples: int, along: float, path: Path, advance: Advance) -> Cube:
-    """Average the reflectance over larger pixels, each `along` lines long. Lost lines have no weight."""
-    cv2, cube = opencv(), scan.cube
-
-    def shrink(start: int, stop: int) -> np.ndarray:
-        shrunk = np.empty((stop - start, cube.bands, samples), np.float32)
-        for line in range(start, stop):
-            first, end = line * along, min((line + 1) * along, cube.lines)
-            total, weights = np.zeros((cube.bands, cube.samples), np.float32), 0.0
-            for source in range(math.floor(first + 1e-6), math.ceil(end - 1e-6)):
-                if not is_blank(values := scan.clean_reflectance(source, source + 1))[0]:
-                    weight = min(source + 1, end) - max(source, first)
-                    cv2.scaleAdd(values[0], weight, total, total)
-                    weights += weight
-            narrow = cv2.resize(total, (samples, cube.bands), interpolation=cv2.INTER_AREA)
-            shrunk[line - start] = narrow / (weights or np.nan)
-        return shrunk
-
-    with create_cube(path, {}) as writer:
-        for block in map_blocks(shrink, lines, max(cube.block_lines // math.ceil(along), 1)):
-            writer.append(block)
-            advance(len(block))
-    return open_cube(path)
-
-
-def write_components(read: Reader, cube: Cube, bands: Bands, path: Path, advance: Advance) -> Components:
-    """`read` gives the reflectance of a cube of that shape."""
+def write_components(
+    image: Shrunk, bands: Bands, path: Path, advance: Callable[[int], None], copy: Copy | None = None
+) -> Components:
+    """`advance` is told how many more lines are done."""
     used = np.flatnonzero(bands.is_kept & bands.is_filled)
-    spectra = np.concatenate(
-        [read(line, line + 1)[0, used].T for line in even_positions(cube.lines, _FITTED_LINES)]
-    )
-    spectra = spectra[np.isfinite(spectra).all(axis=1)]
+    axes = _principal_axes(image, used)
+    with create_cube(path, (image.lines, len(axes), image.samples), {}) as writer:
+
+        def project(start: int, stop: int) -> int:
+            values = image.read(start, stop)
+            writer.write(start, axes @ values.take(used, axis=1))
+            if copy:
+                copy(start, values)
+            return stop - start
+
+        for lines in map_blocks(project, image.lines, image.block_lines):
+            advance(lines)
+    return Components(open_cube(path))
+
+
+def _principal_axes(image: Shrunk, used: np.ndarray) -> np.ndarray:
+    """(components, used bands), from a spread of pixels."""
+    lines = even_positions(image.lines, _FITTED_LINES).tolist()
+
+    def whole_spectra(line: int) -> np.ndarray:
+        values = image.read(line, line + 1)[0, used]
+        whole = np.flatnonzero(np.isfinite(values).all(axis=0))
+        return values.T[whole[even_positions(len(whole), _FITTED_PIXELS // len(lines))]]
+
+    spectra = np.concatenate(list(map_on_cores(whole_spectra, lines)))
     if len(spectra) < 2 or not len(used):
         raise PhoticError(
-            f"{path.stem.upper()} has too few whole spectra to register. Check it with `core process`."
+            f"{image.scan.cube.path} has too few whole spectra to register. Check it with `core process`."
         )
-    spectra = spectra[even_positions(len(spectra), _FITTED_PIXELS)]
     centred = spectra - spectra.mean(axis=0)
     axes = np.linalg.eigh(centred.T @ centred).eigenvectors[:, ::-1][:, :COMPONENTS].T
     # A component's sign is arbitrary. Each is turned so that brighter pixels score higher.
-    axes = np.ascontiguousarray(axes * np.where(axes.sum(axis=1, keepdims=True) < 0, -1, 1), np.float32)
-    with create_cube(path, {}) as writer:
-        for block in map_blocks(
-            lambda start, stop: axes @ read(start, stop)[:, used], cube.lines, cube.block_lines
-        ):
-            writer.append(block)
-            advance(len(block))
-    return Components(open_cube(path))
+    return np.ascontiguousarray(axes * np.where(axes.sum(axis=1, keepdims=True) < 0, -1, 1), np.float32)

@@ -95,7 +95,7 @@ class Recording:
         fields = dict(self.fields)
         if LOST_LINES_KEY in fields:
             fields |= {LOST_LINES_KEY: written.lost, "errors": ["recover" if written.lost else "none"]}
-        write_atomically(self._header_path, bil_header(written.lines, *self._shape, np.uint16, fields))
+        write_atomically(self._header_path, bil_header((written.lines, *self._shape), np.uint16, fields))
         before, self._synced = self._synced, written
         if self._on_sync and written.lines > before.lines:
             self._on_sync(before, written)

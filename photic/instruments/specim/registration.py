@@ -34,9 +34,12 @@ def fill_holes(image: np.ndarray) -> np.ndarray:
     is_hole = np.isnan(image[..., 0])
     if is_hole.all() or not is_hole.any():
         return np.nan_to_num(image)
-    from scipy.ndimage import distance_transform_edt
-
-    return image[tuple(distance_transform_edt(is_hole, return_distances=False, return_indices=True))]
+    cv2 = opencv()
+    # Its labels count the other pixels from 1, in order.
+    _, nearest = cv2.distanceTransformWithLabels(
+        is_hole.astype(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
+    )
+    return image[~is_hole][nearest - 1]
 
 
 def resample(image: np.ndarray, flow: np.ndarray) -> np.ndarray:
@@ -116,7 +119,6 @@ def _refine(fixed: np.ndarray, moving: np.ndarray, flow: np.ndarray) -> np.ndarr
     dis.setPatchSize(4 + 4 * zoom)
     dis.setPatchStride(4)
     dis.setCoarsestScale(1)
-    rest = (
-        cv2.resize(dis.calc(*pair, None), fixed.shape[::-1], interpolation=cv2.INTER_AREA)[..., ::-1] / zoom
-    )
+    steps = cv2.resize(dis.calc(*pair, None), fixed.shape[::-1], interpolation=cv2.INTER_AREA)
+    rest = steps[..., ::-1] / zoom  # OpenCV's steps are across, then down.
     return _blur(resample(flow, rest) + rest, _FLOW_PX)

@@ -17,7 +17,6 @@ from photic.formats.table import Table, concatenate
 from photic.formats.table_layout import name_key
 from photic.formats.text_table import TextTable, read_table
 from photic.instruments.specim.patches import interval_spectra
-from photic.instruments.specim.process import scan_notes
 from photic.instruments.specim.scan_store import safe_name
 from photic.instruments.specim.tables import (
     TOP_NAMES,
@@ -170,9 +169,7 @@ def _core_samples(
     outside = f"intervals lie outside {scan.cube.path} ({low_mm:.0f} to {high_mm:.0f} mm), or are masked"
     if not counts.any():
         raise PhoticError(f"All {outside}. Check the scale, the core's top and the depths' unit.")
-    notes += scan_notes(scan) + [f"{(counts == 0).sum()} of {len(rows)} {outside}."] * bool(
-        (counts == 0).any()
-    )
+    notes += scan.notes() + [f"{(counts == 0).sum()} of {len(rows)} {outside}."] * bool((counts == 0).any())
     sample = np.repeat(np.arange(len(rows)), counts)
     spectra = np.array([spectrum for own in found for spectrum in own])
     values, names = intervals.values[rows][sample], np.full(len(sample), core)

@@ -55,6 +55,13 @@ class CoreLayout(Settings):
         """This layout, with what it leaves open taken from the other."""
         return CoreLayout(**other.given() | self.given())
 
+    def running(self, direction: str | None) -> "CoreLayout":
+        """If the scan is now said to run the other way, the core's ends change places."""
+        if None in (direction, self.direction) or direction == self.direction:
+            return self
+        ends = {"core_top_line": self.core_bottom_line, "core_bottom_line": self.core_top_line}
+        return self.model_copy(update={**ends, "direction": direction})
+
     def fitted(self, source: str, samples: int, lines: int | None) -> Self:
         """With the defaults filled in. `lines` is None while the scan still grows."""
         direction, top = self.direction or "down", self.core_top_line

@@ -1,6 +1,7 @@
 """What becomes of each line: masks, smoothed reflectance, indices, predictions and a row of the profile."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -30,6 +31,8 @@ FLAGS = Column("flags", "u1", flags=LINE_FLAGS)
 RESERVED_NAMES = ("time", "scan", "id", "row", *(c.name for c in (LINE, DEPTH, VALID, UNFAMILIAR, FLAGS)))
 
 _COLOUR_NM = (640, 545, 460)
+_FALSE_COLOUR_PLACES = np.array([0.8, 0.45, 0.1])
+"""Along the usable bands, for a camera that does not see those colours."""
 _SIGMAS_PER_QUARTILE = 3.138
 """From the lower quartile of the absolute deviations, which a wide crack sways less than their median."""
 _LEAST_DEVIATION = 0.08
@@ -40,11 +43,12 @@ _LEAST_DEVIATION = 0.08
 class Lines:
     """The products of a block of lines."""
 
-    smoothed: np.ndarray
-    """(lines, bands, samples). Removed bands are in it too, unsmoothed."""
+    colours: np.ndarray
+    """(lines, samples, 3) of reflectance in red, green and blue."""
     mask: np.ndarray
     """(lines, samples) of `PIXEL_FLAGS`. A pixel with any is left out of maps and profiles."""
-    maps: dict[str, np.ndarray]
+    maps: np.ndarray
+    """(lines, value columns, samples). The model's are NaN unless it runs on every pixel."""
     profile: dict[str, np.ndarray]
 
 
@@ -53,6 +57,11 @@ def check_model(model: CoreModel, *, simulated: bool, source: str) -> None:
         raise PhoticError(
             f"The model was trained on a simulator, and {source} is real. Train one on real cores."
         )
+
+
+def screen_colours(light: np.ndarray) -> np.ndarray:
+    """Bytes, from shares of the screen's white."""
+    return (255 * np.sqrt(np.nan_to_num(light).clip(0, 1))).astype(np.uint8)
 
 
 class LineProcessor:
@@ -69,11 +78,12 @@ class LineProcessor:
         wavelengths_nm = scan.cube.wavelengths_nm
         if wavelengths_nm is None:  # Then only the mean is known, as no band is near any wavelength.
             wavelengths_nm = 1e6 + np.arange(scan.cube.bands)
+        self._removed_plan = copying_plan(self._removed)
         self._plan = (
             smoothing_plan(wavelengths_nm, self.kept) if scan.options.smoothing else copying_plan(self.kept)
         )
 
-        is_whole = bands.is_filled.copy()
+        is_whole = bands.is_filled.copy()  # Smoothing spreads a missing value over its window.
         windows = self._plan.starts[:, None] + np.arange(self._plan.weights.shape[1])
         is_whole[self.kept] = bands.is_filled[self._plan.sources[windows]].all(axis=1)
         self._whole = np.flatnonzero(is_whole)
@@ -84,23 +94,20 @@ class LineProcessor:
             if bind_index(name, wavelengths_nm, everything, everything)
         }
         """Those within the camera's range. None, and so NaN, if a band of theirs was removed."""
-        colours = [nearest_band(wavelengths_nm, nm) for nm in _COLOUR_NM]
-        usable = self._whole if len(self._whole) else np.zeros(1, int)
-        stand_ins = usable[(np.array([0.8, 0.45, 0.1]) * len(usable)).astype(int)]
-        self.colour_bands = stand_ins if None in colours else np.array(colours)
-        """Red, green and blue; false colours for a camera that does not see those."""
+        self.colour_bands = _colour_bands(wavelengths_nm, self._whole)
         self._is_bad_sample = self._find_bad_samples()
         has_edges = scan.layout.core_samples not in (None, (0, scan.cube.samples))
         self._known_mud = scan.layout.core_slice if has_edges else scan.layout.transect_slice
 
     def _find_bad_samples(self) -> np.ndarray:
-        """Those at which a missing value is not saturation: even a frame of darks has no mean there."""
+        """Those at which a missing value is not saturation: even a frame of zeros has no mean there."""
+        cube = self.scan.cube
         if self.scan.calibration.masked.ceiling == np.inf:
-            return np.ones(self.scan.cube.samples, bool)
-        darks = self.scan.calibration.masked.dark[None] + np.float32(1)
-        return np.isnan(band_mean(self._smooth(darks), self._whole)[0])
+            return np.ones(cube.samples, bool)
+        zeros = np.zeros((1, cube.bands, cube.samples), cube.dtype)
+        return np.isnan(band_mean(self._smooth(zeros), self._whole)[0])
 
-    @property
+    @cached_property
     def value_columns(self) -> list[Column]:
         columns = [Column(name, "f4") for name in self.indices]
         if self.model:
@@ -108,42 +115,49 @@ class LineProcessor:
             columns = [predicted, UNFAMILIAR, *columns]
         return columns
 
-    def _smooth(self, frames: np.ndarray) -> np.ndarray:
-        smoothed, response = np.empty(frames.shape, np.float32), self.scan.calibration.masked
-        reflectance(frames, response, self._plan, smoothed, self.kept)
-        return reflectance(frames, response, copying_plan(self._removed), smoothed, self._removed)
+    def _smooth(self, frames: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        out = np.empty(frames.shape, np.float32) if out is None else out
+        reflectance(frames, self.scan.calibration.masked, self._plan, out, self.kept)
+        return reflectance(frames, self.scan.calibration.masked, self._removed_plan, out, self._removed)
 
-    def process(self, frames: np.ndarray, first_line: int) -> Lines:
-        layout, lines = self.scan.layout, first_line + np.arange(len(frames))
-        is_lost, smoothed = is_blank(frames), self._smooth(frames)
+    def process(self, frames: np.ndarray, first_line: int, smoothed: np.ndarray | None = None) -> Lines:
+        """`smoothed`, if given, is filled with the reflectance. Removed bands are in it too, unsmoothed."""
+        lines = first_line + np.arange(len(frames))
+        is_lost, smoothed = is_blank(frames), self._smooth(frames, smoothed)
         smoothed[is_lost] = np.nan
+        maps = np.full((len(frames), len(self.value_columns), frames.shape[2]), np.nan, np.float32)
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
             rmean = band_mean(smoothed, self._whole)
             mask = self._mask(rmean, lines, is_lost)
-            images = np.full((len(frames), len(self.indices), frames.shape[2]), np.nan, np.float32)
-            for position, index in enumerate(self.indices.values()):
-                if index:
-                    images[:, position] = index(smoothed, rmean)
-            np.copyto(images, np.nan, where=(mask != 0)[:, None] | np.isinf(images))
+            for position, column in enumerate(self.value_columns):
+                if index := self.indices.get(column.name):
+                    maps[:, position] = index(smoothed, rmean)
+        np.copyto(maps, np.nan, where=(mask != 0)[:, None] | np.isinf(maps))
         is_used = self.in_transect(mask)
-        maps = dict(zip(self.indices, images.transpose(1, 0, 2), strict=True))
-        profile = dict(zip(self.indices, mean_spectra(images, is_used).T, strict=True))
-        if self.model:
-            self._predict(self.model, frames, mask, maps, profile)
+        if self.model and self._predicts_pixels:
+            pixels = self.scan.reflectance(frames, self._model_plan).transpose(0, 2, 1)[mask == 0]
+            maps[:, 0][mask == 0], maps[:, 1][mask == 0] = self.model.predict_smoothed(pixels)
+        means = mean_spectra(maps, is_used)
+        if self.model and not self._predicts_pixels:
+            spectra = mean_spectra(self.scan.reflectance(frames, self._model_plan), is_used)
+            means[:, :2] = np.where(is_used.any(axis=1), self.model.predict_smoothed(spectra), np.nan).T
+        colours = smoothed[:, self.colour_bands].transpose(0, 2, 1)
+        return Lines(colours, mask, maps, self._profile(lines, mask, means))
 
+    def _profile(self, lines: np.ndarray, mask: np.ndarray, means: np.ndarray) -> dict[str, np.ndarray]:
+        layout = self.scan.layout
+        profile = {column.name: values for column, values in zip(self.value_columns, means.T, strict=True)}
         transect = mask[:, layout.transect_slice]
         valid = (transect == 0).mean(axis=1)
-        is_unfamiliar = profile.get(UNFAMILIAR.name, np.zeros(len(lines))) > 0.5
-        raised = (
-            is_lost,
-            (transect & SATURATED).any(axis=1),
-            ~layout.holds(lines),
-            valid < 0.5,
-            is_unfamiliar,
-        )
-        flags = np.packbits(raised, axis=0, bitorder="little")[0]
-        profile |= {"line": lines, "depth_mm": layout.depth_mm(lines), "valid": valid, "flags": flags}
-        return Lines(smoothed, mask, maps, profile)
+        raised = {
+            "lost": transect[:, 0] == LOST,
+            "saturated": (transect & SATURATED).any(axis=1),
+            "outside_core": ~layout.holds(lines),
+            "mostly_masked": valid < 0.5,
+            "unfamiliar": profile.get(UNFAMILIAR.name, np.zeros(len(lines))) > 0.5,
+        }
+        flags = np.packbits([raised[flag] for flag in LINE_FLAGS], axis=0, bitorder="little")[0]
+        return profile | {"line": lines, "depth_mm": layout.depth_mm(lines), "valid": valid, "flags": flags}
 
     def in_transect(self, mask: np.ndarray) -> np.ndarray:
         """The pixels that a profile averages."""
@@ -160,35 +174,21 @@ class LineProcessor:
         known_mud = np.where(is_crack, np.nan, rmean)[:, self._known_mud]
         typical = _row_quantiles(known_mud, 0.5)
         deviation = _row_quantiles(np.abs(known_mud - typical), 0.25) * _SIGMAS_PER_QUARTILE
-        is_crack |= np.abs(rmean - typical) > options.mask_sigmas * np.maximum(
-            deviation, _LEAST_DEVIATION * typical
-        )
+        deviation = np.maximum(deviation, _LEAST_DEVIATION * typical)
+        is_crack |= np.abs(rmean - typical) > options.mask_sigmas * deviation
         mask = np.where(self._is_bad_sample, BAD_PIXEL, SATURATED) * ~np.isfinite(rmean)
         mask |= np.where(is_outside, OUTSIDE_CORE, CRACK_OR_LINER * is_crack)
         mask |= self.scan.given_mask(int(lines[0]), int(lines[-1]) + 1)
         mask[is_lost] = LOST
         return mask
 
-    def _predict(
-        self,
-        model: CoreModel,
-        frames: np.ndarray,
-        mask: np.ndarray,
-        maps: dict[str, np.ndarray],
-        profile: dict[str, np.ndarray],
-    ) -> None:
-        cube, is_used = self.scan.reflectance(frames, self._model_plan), self.in_transect(mask)
-        names = (model.target, UNFAMILIAR.name)
-        if self._predicts_pixels:
-            images = np.full((len(mask), 2, mask.shape[1]), np.nan, np.float32)
-            images[:, 0][mask == 0], images[:, 1][mask == 0] = model.predict_smoothed(
-                cube.transpose(0, 2, 1)[mask == 0]
-            )
-            maps |= zip(names, images.transpose(1, 0, 2), strict=True)
-            profile |= zip(names, mean_spectra(images, is_used).T, strict=True)
-        else:
-            results = model.predict_smoothed(mean_spectra(cube, is_used))
-            profile |= zip(names, np.where(is_used.any(axis=1), results, np.nan), strict=True)
+
+def _colour_bands(wavelengths_nm: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """Red, green and blue."""
+    bands = [nearest_band(wavelengths_nm, nm) for nm in _COLOUR_NM]
+    if None not in bands:
+        return np.array(bands)
+    return usable[(_FALSE_COLOUR_PLACES * len(usable)).astype(int)] if len(usable) else np.zeros(3, int)
 
 
 def _row_quantiles(rows: np.ndarray, share: float) -> np.ndarray:

@@ -23,8 +23,8 @@ from photic.pipelines.specim.lines import (
     UNFAMILIAR,
     VALID,
     LineProcessor,
-    Lines,
     check_model,
+    screen_colours,
 )
 from photic.pipelines.specim.scan import prepare_scan
 from photic.pipelines.specim.settings import AnyCamera, SpecimSettings
@@ -47,12 +47,9 @@ SCANS = Schema(
     essential=True,
 )
 _PREVIEW_SAMPLES = 128
+_PREVIEW_WHITE = 0.6
+"""The reflectance that is drawn as white: a fixed scale, which suits dark sediment."""
 _FIRST_SURVEY_LINES = 16
-
-
-def to_colours(reflectance: np.ndarray) -> np.ndarray:
-    """Bytes for a screen, on a fixed scale that suits dark sediment."""
-    return (255 * np.sqrt(np.nan_to_num(reflectance / np.float32(0.6)).clip(0, 1))).astype(np.uint8)
 
 
 class SpecimPipeline(Pipeline[SpecimSettings]):
@@ -154,7 +151,7 @@ class _LiveScan:
         blocks = []
         while start < end:
             stop = min(start + self._scan.cube.block_lines, end, self._choose_bands(start))
-            blocks.append(self._tables(self._processor.process(self._scan.read(start, stop), start), lines))
+            blocks.append(self._tables(start, stop, lines))
             start = stop
         # Fresh pages of cache can cost more than all the processing, above all in a virtual machine.
         self._scan.cube.release(end)
@@ -193,17 +190,19 @@ class _LiveScan:
         )
         self._spectra = Schema(f"{name}_spectra", (TIME, SCAN, LINE, DEPTH, spectrum), stored=False)
 
-    def _tables(self, block: Lines, lines: dict[str, Any]) -> list[Table]:
-        line, processor = block.profile[LINE.name], self._processor
+    def _tables(self, start: int, stop: int, lines: dict[str, Any]) -> list[Table]:
+        processor, frames = self._processor, self._scan.read(start, stop)
+        smoothed = np.empty(frames.shape, np.float32)
+        block, line = processor.process(frames, start, smoothed), np.arange(start, stop)
         lines_ago = lines["first"] + lines["count"] - 1 - line
         times = lines["last_utc_ns"] - (lines_ago * (1e9 / (lines["rate_hz"] or np.inf))).astype(np.int64)
         columns = {**block.profile, "time": times, "scan": np.full(len(line), lines["scan"])}
 
-        kept, spectra = processor.kept, np.full(block.smoothed.shape[:2], np.nan, np.float32)
+        kept, spectra = processor.kept, np.full(smoothed.shape[:2], np.nan, np.float32)
         if len(kept) > 1:
-            means = mean_spectra(block.smoothed, processor.in_transect(block.mask))[:, kept]
+            means = mean_spectra(smoothed, processor.in_transect(block.mask))[:, kept]
             spectra[:, kept] = transform(self._camera.transform, means, self._scan.wavelengths_nm[kept])
-        colours = to_colours(block.smoothed[:, processor.colour_bands, :: self._step].transpose(0, 2, 1))
+        colours = screen_colours(block.colours[:, :: self._step] / _PREVIEW_WHITE)
         return [
             Table(self._profile, columns),
             Table(self._spectra, {**columns, self._camera.transform: spectra}),

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import AfterValidator, Field
@@ -29,6 +29,8 @@ from photic.settings import AssetFile, LocalPath
 PIXEL_FLAGS = ("lost", "saturated", "bad_pixel", "outside_core", "crack_or_liner", "drawn")
 LOST, SATURATED, BAD_PIXEL, OUTSIDE_CORE, CRACK_OR_LINER, DRAWN = (np.uint8(1 << bit) for bit in range(6))
 _SURVEY_VALUES, _SURVEY_LINES = 16_000_000, (16, 256)
+_KEPT_SHARE, _FILLED_SHARE = 0.1, 0.9
+"""Of the transect's pixels that have a value, as against the fullest band."""
 
 
 def _index_name(name: str) -> str:
@@ -120,9 +122,30 @@ class Scan:
             raise PhoticError(f"{self.cube.path} has no 'wavelength' list. Add the camera's, in nm.")
         return wavelengths_nm
 
-    def read(self, start: int, stop: int) -> np.ndarray:
-        """Stored values, in a type that the kernels take."""
-        frames = self.cube.read(start, stop)
+    def notes(self) -> list[str]:
+        """What the user of any result should know of the scan itself."""
+        notes, cube = list(self.calibration.notes), self.cube
+        if (unplaced := self.capture.unplaced_lines()) != 0:
+            notes.append(
+                f"Lumo dropped {unplaced or 'some'} lines of {cube.path.stem} and does not say where, "
+                "so depths below each loss are too small."
+            )
+        if extra := cube.stored_lines() - cube.header.count("lines"):
+            notes.append(f"{cube.data_path.name} holds {extra} lines past its header's count; unused.")
+        return notes
+
+    def carried_fields(self) -> dict[str, Any]:
+        """What every product's header repeats."""
+        keys = ("sensor type", "acquisition date", "fps", "simulated")
+        return {
+            **{key: self.cube.header.text(key) or None for key in keys},
+            "errors": ["none" if self.capture.unplaced_lines() == 0 else "recover"],
+            **self.layout.header_fields(),
+        }
+
+    def read(self, start: int, stop: int, room: np.ndarray | None = None) -> np.ndarray:
+        """Stored values, in a type that the kernels take. `room` is as `Cube.read`'s `out`."""
+        frames = self.cube.read(start, stop, room)
         if (ignored := self.cube.header.number("data ignore value", None)) is not None:
             with np.errstate(over="ignore"):
                 frames = np.where(frames == ignored, np.float32(np.nan), frames.astype(np.float32))
@@ -140,21 +163,16 @@ class Scan:
     def clean_reflectance(self, start: int, stop: int) -> np.ndarray:
         """Every band, with NaN also for the pixels of `given_mask`."""
         values = self.reflectance(self.read(start, stop))
-        values.transpose(0, 2, 1)[self.given_mask(start, stop) != 0] = np.nan
+        if self.drawn or self.earlier_mask:
+            values.transpose(0, 2, 1)[self.given_mask(start, stop) != 0] = np.nan
         return values
 
     def reflectance(self, frames: np.ndarray, plan: BandPlan | None = None) -> np.ndarray:
         """With NaN for saturated values, bad pixels and lost lines. Without a plan, every band unsmoothed."""
-        values = reflectance(
-            frames, self.calibration.masked, plan or copying_plan(np.arange(self.cube.bands))
-        )
+        plan = plan or copying_plan(np.arange(self.cube.bands))
+        values = reflectance(frames, self.calibration.masked, plan)
         values[is_blank(frames)] = np.nan
         return values
-
-    def sampled_lines(self, lines: range) -> list[int]:
-        """A bounded, even spread of lines."""
-        most = int(np.clip(_SURVEY_VALUES // (self.cube.bands * self.cube.samples), *_SURVEY_LINES))
-        return [lines[position] for position in even_positions(len(lines), most)]
 
     def survey(self, lines: range | None = None) -> Bands:
         """Choose the bands from a spread of these lines; by default, of the whole core."""
@@ -165,14 +183,18 @@ class Scan:
             filled.append(np.isfinite(frame[:, self.layout.transect_slice]).mean(axis=1))
             return frame[:, self.layout.core_slice]
 
-        sampled = self.sampled_lines(lines or self.layout.line_range(self.cube.lines))
+        lines = lines or self.layout.line_range(self.cube.lines)
+        most = int(np.clip(_SURVEY_VALUES // (self.cube.bands * self.cube.samples), *_SURVEY_LINES))
+        sampled = [lines[position] for position in even_positions(len(lines), most)]
         correlations = neighbour_correlations(map(across_core, sampled))
         share = np.sum(filled, axis=0) / max(np.sum(filled, axis=0).max(), 1e-9)
         is_quiet = quiet_bands(correlations, self.options.min_correlation, self.cube.wavelengths_nm)
-        is_kept = (share > 0.1) if is_quiet is None else (share > 0.1) & is_quiet
+        is_kept = share > _KEPT_SHARE
+        if is_quiet is not None:
+            is_kept &= is_quiet
         if "bbl" in self.cube.header:
             is_kept &= self.cube.header.numbers("bbl", self.cube.bands) != 0
-        return Bands(is_kept, share >= 0.9, is_quiet is not None)
+        return Bands(is_kept, share >= _FILLED_SHARE, is_quiet is not None)
 
 
 def prepare_scan(
@@ -190,18 +212,19 @@ def prepare_scan(
     if bad_pixels := bad_pixels or capture.bad_pixel_map:
         bad_map = read_bad_pixels(bad_pixels)
     if (calibration := as_reflectance(capture, bad_map)) is None:
-        panel: np.ndarray | float = options.panel if isinstance(options.panel, float) else 1.0
-        if isinstance(options.panel, Path):
-            if wavelengths_nm is None:
-                raise PhoticError(
-                    f"{cube.path} has no 'wavelength' list, so a panel's curve cannot be applied."
-                )
-            panel = load_panel(options.panel).at(wavelengths_nm)
-        calibration = calibrate(capture, panel, reference_offset, bad_map)
+        calibration = calibrate(capture, _panel(options.panel, cube), reference_offset, bad_map)
     elif options.panel != 1:
         unused = f"{cube.path} is reflectance already, so the panel was not applied."
         calibration = replace(calibration, notes=(unused,))
     return Scan(capture, calibration, layout, options)
+
+
+def _panel(given: float | Path, cube: Cube) -> np.ndarray | float:
+    if not isinstance(given, Path):
+        return given
+    if cube.wavelengths_nm is None:
+        raise PhoticError(f"{cube.path} has no 'wavelength' list, so a panel's curve cannot be applied.")
+    return load_panel(given).at(cube.wavelengths_nm)
 
 
 def open_scan(path: Path | str, options: ScanOptions | None = None) -> Scan:
@@ -210,7 +233,7 @@ def open_scan(path: Path | str, options: ScanOptions | None = None) -> Scan:
     capture = open_capture(path, options.dark, options.white, options.white_dark)
     cube = capture.scan
     cube.check_complete()
-    layout = options.over(CoreLayout.of_header(cube))
+    layout = options.over(CoreLayout.of_header(cube).running(options.direction))
     if mm_per_line := _scale(options, cube):
         layout = CoreLayout(mm_per_line=mm_per_line).over(layout)
     layout = layout.fitted(str(cube.path), cube.samples, cube.lines)

@@ -30,7 +30,7 @@ def test_ten_warps_of_the_real_core_are_undone_whatever_the_sign(real_data, tmp_
 
 @pytest.mark.parametrize("is_turned", [False, True])
 def test_two_simulated_cameras_are_joined_in_tiles(tmp_path, monkeypatch, is_turned):
-    monkeypatch.setattr("photic.instruments.specim.fuse.TILE_LINES", 50)
+    monkeypatch.setattr("photic.instruments.specim.fusion_tiles.TILE_LINES", 50)
     truth, swir_optics = SimulatedCore(60), replace(SWIR, offset_mm=(-9.3, 0.8))
     vnir, swir = (
         write_data_set(tmp_path / "v", VNIR, truth),
@@ -65,8 +65,8 @@ def test_two_simulated_cameras_are_joined_in_tiles(tmp_path, monkeypatch, is_tur
 
 
 def test_tiles_follow_a_scale_that_is_a_tenth_off(tmp_path, monkeypatch):
-    monkeypatch.setattr("photic.instruments.specim.fuse.TILE_LINES", 100)
-    monkeypatch.setattr("photic.instruments.specim.fuse._SEARCH_LINES", 100)
+    monkeypatch.setattr("photic.instruments.specim.fusion_tiles.TILE_LINES", 100)
+    monkeypatch.setattr("photic.instruments.specim.fusion_tiles._SEARCH_LINES", 100)
     texture = 0.3 + 0.1 * gaussian_filter(np.random.default_rng(0).normal(size=(700, 40, 1)), 2).astype("f4")
     vnir = save(tmp_path / "v.hdr", texture.repeat(2, axis=2), wavelength=[500, 510])
     swir = save(tmp_path / "s.hdr", zoom(texture, (1.1, 1, 1)).repeat(2, axis=2), wavelength=[1500, 1510])
