@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from photic.errors import UsageError
+from photic.formats.label_spelling import label_key
 from photic.formats.simulated import SIMULATED
 from photic.formats.table import Column, Schema, Table
-from photic.instruments.pfsa.cultures import OTHER_SPECIES
+from photic.instruments.pfsa.taxonomy import OTHER_SPECIES
 from photic.models.particles.classifier import Classifier
 from photic.models.particles.shares import Shares
 
@@ -58,10 +59,10 @@ class Composition:
 
 def algal_labels(model: Classifier, non_algal: Sequence[str]) -> np.ndarray:
     """Which of the model's labels are algae."""
-    classes = [name.casefold() for name in model.classes]
-    if strange := [name for name in non_algal if name.casefold() not in classes]:
+    classes = [label_key(name) for name in model.classes]
+    if strange := [name for name in non_algal if label_key(name) not in classes]:
         raise UsageError(f"The model has no class '{strange[0]}'. It has: {', '.join(model.classes)}.")
-    excluded = {name.casefold() for name in (*model.manifest.non_algal, *non_algal)}
+    excluded = {label_key(name) for name in (*model.manifest.non_algal, *non_algal)}
     return np.array([name not in excluded for name in classes] + [False])
 
 

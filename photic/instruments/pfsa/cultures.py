@@ -1,20 +1,21 @@
 """Gather labelled particles to train on: their features, their classes, and what is left out."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 
 from photic.dsp.pulse_names import FEATURE_NAMES, MEAN_NAMES
 from photic.errors import PhoticError, UsageError
 from photic.formats.bundle import check_conditions
-from photic.formats.table import concatenate
-from photic.formats.table_layout import name_key
-from photic.instruments.pfsa.particle_files import Particles, Sample, Source, locate, read_table_file
+from photic.formats.label_spelling import label_key, one_spelling
+from photic.instruments.pfsa.particle_files import Source, locate, read_table_file
+from photic.instruments.pfsa.particles import Particles, Sample, describe_incomplete, join
+from photic.instruments.pfsa.taxonomy import Classes
+from photic.models.grouping import encode, group_rows
 from photic.models.particles.blanks import LEAST_BLANK_PARTICLES, find_look_alikes
 from photic.models.particles.classifier import UNKNOWN
 from photic.models.particles.examples import Examples
@@ -22,70 +23,9 @@ from photic.models.particles.examples import Examples
 Labelled = Source | tuple[str, Source]
 """A source whose particles carry their labels, or a label and the source that is all of it."""
 
-OTHER_SPECIES = "other species"
-_NON_ALGAL = ("Other SPM", "SPM", "non-algal", "sediment", "silt", "sand", "clay", "detritus", "beads")
 OTHER_MEAN_NAMES = ("I", "Q", "U", "V", "P", "ch5")  # As published tables from such instruments have them.
 _MOST_INCOMPLETE = 0.1
 _LEAST_STEPS = 20  # Chance cannot keep a measurement from falling for so many rows.
-
-
-@dataclass(frozen=True)
-class Classes:
-    """How labels become classes. By default, each label is one."""
-
-    taxonomy: Mapping[str, str] = field(default_factory=dict)
-    """Each label's class, such as a species' phylum."""
-    species: Sequence[str] = ()
-    """If any are named, they stay classes, and the other algae become `other species`."""
-    non_algal: Sequence[str] = ()
-    """Classes that are no algae, besides those with a name such as `Other SPM` or `sediment`."""
-
-    def is_algal(self, name: str) -> bool:
-        return name_key(name) not in {name_key(other) for other in (*_NON_ALGAL, *self.non_algal)}
-
-    def assign(self, labels: Sequence[str]) -> dict[str, str]:
-        taxonomy = {label.casefold(): name for label, name in self.taxonomy.items()}
-        species = {name.casefold() for name in self.species}
-        classes = {label: taxonomy.get(label.casefold(), label) for label in labels}
-        _require_known(self.species, labels)
-        _require_known(self.non_algal, list(classes.values()))
-        if species:
-            pooled = {
-                label: OTHER_SPECIES if self.is_algal(name) else name for label, name in classes.items()
-            }
-            return pooled | {label: label for label in labels if label.casefold() in species}
-        known = taxonomy.keys() | {name.casefold() for name in taxonomy.values()}
-        if taxonomy and (absent := [label for label in labels if label.casefold() not in known]):
-            raise PhoticError(f"The taxonomy gives no class for: {', '.join(absent)}. Add a row for each.")
-        return classes
-
-
-def _require_known(names: Sequence[str], labels: Sequence[str]) -> None:
-    for name in names:
-        if name.casefold() not in {label.casefold() for label in labels}:
-            raise PhoticError(
-                f"No particle is labelled '{name}'. There are: {', '.join(dict.fromkeys(labels))}."
-            )
-
-
-def read_taxonomy(path: str | Path) -> dict[str, str]:
-    """From a table with the columns `label` (or `species`) and `class` (or `phylum`)."""
-    from photic.formats.text_table import read_table
-
-    keys, values = ("label", "species", "variety"), ("class", "phylum", "category", "group")
-    table = read_table(path, expect=(*keys, *values))
-    labels, classes = table.require(*keys), table.require(*values)
-    if not len(table):
-        raise PhoticError(f"{path} has no rows. List each label and its class.")
-    taxonomy: dict[str, str] = {}
-    spellings: dict[str, str] = {}
-    for row, (label, name) in enumerate(
-        zip(table.text(labels).tolist(), table.text(classes).tolist(), strict=True)
-    ):
-        name = spellings.setdefault(name.casefold(), name)
-        if not name or taxonomy.setdefault(label.casefold(), name) != name:
-            raise table.error_at(row, labels, "needs exactly one class.")
-    return taxonomy
 
 
 @dataclass(frozen=True)
@@ -105,9 +45,8 @@ def gather(
     samples = [particles for label, particles in read if label]
     if not samples:
         raise PhoticError("There are no labelled particles. Give LABEL=FILE, or record samples with --label.")
-    spellings: dict[str, str] = {}
-    labels = [spellings.setdefault(normalize("NFKC", label).casefold(), label) for label, _ in read if label]
-    class_of = classes.assign(list(spellings.values()))
+    labels = one_spelling(np.array([label for label, _ in read if label])).tolist()
+    class_of = classes.assign(list(dict.fromkeys(labels)))
     names = choose_features(samples, features, notes)
     rows = [_complete_rows(particles, names, notes) for particles in samples]
     blank = _pool([particles for label, particles in read if not label], names, notes)
@@ -141,13 +80,12 @@ def choose_features(samples: Sequence[Particles], wanted: str | Sequence[str], n
         return list(dict.fromkeys(wanted))
     first = samples[0]
     if wanted == "pac":
-        means = MEAN_NAMES if not all(map(first.find, OTHER_MEAN_NAMES)) else OTHER_MEAN_NAMES
-        return [name if means is MEAN_NAMES else str(first.find(name)) for name in means]
+        published = [first.find(name) for name in OTHER_MEAN_NAMES]
+        return list(map(str, published) if all(published) else MEAN_NAMES)
     if wanted not in ("pfec", "all"):
         raise UsageError(f"Features are pfec, pac, all, or a list of columns; not '{wanted}'.")
-    if wanted == "pfec" and 2 * sum(first.find(name) is not None for name in FEATURE_NAMES) > len(
-        FEATURE_NAMES
-    ):
+    is_from_a_pfsa = sum(bool(first.find(name)) for name in FEATURE_NAMES) > len(FEATURE_NAMES) / 2
+    if wanted == "pfec" and is_from_a_pfsa:
         return list(FEATURE_NAMES)
     names = first.feature_names()
     for other in samples[1:]:
@@ -181,22 +119,22 @@ def _read(labelled: Labelled, notes: list[str]) -> Iterator[tuple[str | None, Pa
         yield from _read_recording(path, name, label, notes)
         return
     table = read_table_file(path)
-    for particles in table.by_sample():
+    for sample, rows in table.samples(notes):
+        particles = table.take(rows, sample)
         yield from [(label, particles)] if label else _by_label(particles, notes)
 
 
 def _by_label(particles: Particles, notes: list[str]) -> Iterator[tuple[str, Particles]]:
     if (column := particles.true_label_column()) is None:
         raise PhoticError(f"{particles.source} has no 'label' column of true classes. Give it as LABEL=FILE.")
-    labels = particles.text(column)
-    spelt, firsts, codes = np.unique(labels, return_index=True, return_inverse=True)
-    folded = np.array([label.casefold() for label in spelt.tolist()])[codes]
-    for key in dict.fromkeys(folded[np.sort(firsts)].tolist()):
-        rows = np.flatnonzero(folded == key)
-        if key in ("", UNKNOWN):
+    labels, codes = particles.texts(column)
+    keys = np.array([label_key(label) for label in labels])
+    for rows in group_rows(encode(keys)[1][codes]):
+        first = codes[rows[0]]
+        if (key := keys[first]) in ("", UNKNOWN):
             notes.append(f"{particles.source}: left out {len(rows):,} rows whose label is {key or 'empty'}.")
         else:
-            yield str(labels[rows[0]]), particles.take(rows, particles.sample)
+            yield labels[first], particles.take(rows)
 
 
 def _read_recording(
@@ -210,7 +148,7 @@ def _read_recording(
         return
     notes += [f"Left out sample '{sample.name}', which was cut short." for sample in recording.cut_short]
     chosen = [s for s in recording.samples if (s.label or label) and (s.kind == "sample" or name is not None)]
-    if label and name is None and len({sample.label.casefold() for sample in chosen}) > 1:
+    if label and name is None and len({label_key(sample.label) for sample in chosen}) > 1:
         raise PhoticError(
             f"{folder} holds samples with different labels. Name one, as {label}={folder}#NAME."
         )
@@ -232,7 +170,7 @@ def _without_swamped(samples: Sequence[Sample], notes: list[str]) -> list[Sample
     kept = [sample for sample in samples if not sample.is_swamped]
     for sample in (sample for sample in samples if sample.is_swamped):
         problem = f"Sample '{sample.name}' was too dense to count, so its pulses are crowds"
-        if sample.label.casefold() not in {other.label.casefold() for other in kept}:
+        if label_key(sample.label) not in {label_key(other.label) for other in kept}:
             raise PhoticError(f"{problem}. Dilute it, and record it again with the same label.")
         notes.append(f"{problem}. It is left out.")
     return kept
@@ -254,14 +192,15 @@ def _joined(pieces: Iterable[Particles]) -> list[Particles]:
     by_sample: dict[Sample, list[Particles]] = {}
     for piece in pieces:
         by_sample.setdefault(piece.sample, []).append(piece)
-    return [replace(run[0], table=concatenate([piece.table for piece in run])) for run in by_sample.values()]
+    return [join(run) for run in by_sample.values()]
 
 
 def _complete_rows(particles: Particles, names: Sequence[str], notes: list[str]) -> np.ndarray:
     features = particles.features(names)
     is_complete = np.isfinite(features).all(axis=1)
     if not is_complete.all():
-        problem = particles.describe_incomplete(features, names)
+        first = particles.first_incomplete(features, names)
+        problem = describe_incomplete(particles.source, int(np.sum(~is_complete)), len(particles), first)
         if is_complete.mean() < 1 - _MOST_INCOMPLETE:
             raise PhoticError(f"{problem}. Fill them in, or choose other columns with --features.")
         notes.append(f"{problem}. They are left out.")

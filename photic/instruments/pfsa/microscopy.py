@@ -14,7 +14,7 @@ from photic.formats.table import Column, Schema, Table, concatenate
 from photic.formats.table_layout import name_key
 from photic.formats.text_table import TextTable, read_table
 from photic.instruments.pfsa.composition import Composition
-from photic.instruments.pfsa.cultures import OTHER_SPECIES
+from photic.instruments.pfsa.taxonomy import OTHER_SPECIES
 from photic.models.particles.classifier import Classifier
 
 _SAMPLE = ("sample", "sample_name", "sample_id", "name", "site", "station", "id")

@@ -10,7 +10,7 @@ import numpy as np
 from photic.calibration.beads import BeadCalibration, Counting, load_beads
 from photic.errors import PhoticError
 from photic.formats.table import Schema, Table, unify
-from photic.instruments.pfsa.particle_files import Particles, Sample
+from photic.instruments.pfsa.particles import Particles, Sample
 from photic.instruments.results import find_stores, read_parts, read_results, read_schemas, with_provenance
 from photic.progress import Progress, no_progress
 

@@ -2,9 +2,10 @@
 
 import json
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +14,15 @@ from photic.calibration.beads import BeadCalibration, load_beads
 from photic.errors import PhoticError, UsageError
 from photic.formats.output import write_tables
 from photic.formats.table import Table
-from photic.instruments.pfsa.classifying import LabelCounts, Labeller
 from photic.instruments.pfsa.composition import Composition, algal_labels, shares_table
+from photic.instruments.pfsa.labelling import LabelCounts, Labeller
 from photic.instruments.pfsa.microscopy import Comparison, compare, comparison_tables
-from photic.instruments.pfsa.particle_files import Particles, Sample, Source, locate, read_table_file
+from photic.instruments.pfsa.particle_files import Source, locate, with_pieces
+from photic.instruments.pfsa.particles import MAX_SAMPLES, Particles, Sample, join
 from photic.models.particles.classifier import Classifier, load_classifier
+from photic.models.particles.concentration import total_per_ml
 from photic.progress import Progress, no_progress
 
-MAX_SAMPLES = 20_000
 _COMPARISON_FILES = ("comparison.csv", "agreement.csv", "comparison.png")
 
 
@@ -89,18 +91,16 @@ def report(
 
 
 def _count(sources: Sequence[Source], labeller: Labeller, progress: Progress) -> dict[Sample, LabelCounts]:
-    labels = len(labeller.model.labels)
-    counts: dict[Sample, LabelCounts] = defaultdict(lambda: LabelCounts(np.zeros(labels, int)))
+    counts: dict[Sample, LabelCounts] = {}
     for done, source in enumerate(sources):
-        progress(done, len(sources))
-        samples, pieces = _open(source, labeller, progress if len(sources) == 1 else no_progress)
-        counts |= {sample: counts[sample] for sample in samples}  # Clean water is a result too.
-        for particles in pieces:
-            counts[particles.sample].add(particles, labeller.label(particles)[0])
-            if len(counts) > MAX_SAMPLES:
-                raise PhoticError(
-                    f"{source} has over {MAX_SAMPLES:,} samples, the limit. Check its 'sample' column."
-                )
+        path, name = locate(source)
+        part = _part_of(progress, done, len(sources))
+        if path.is_dir():
+            counts |= _count_recording(path, name, labeller, part)
+        else:
+            counts |= with_pieces(path, labeller.model.feature_names, partial(_count_table, labeller), part)
+        if len(counts) > MAX_SAMPLES:
+            raise PhoticError(f"With {source} there are over {MAX_SAMPLES:,} samples, a report's limit.")
     if not counts:
         raise PhoticError(
             "There is no finished sample to report on. Record one with: photic send pfsa sample NAME"
@@ -108,22 +108,38 @@ def _count(sources: Sequence[Source], labeller: Labeller, progress: Progress) ->
     return counts
 
 
-def _open(source: Source, labeller: Labeller, progress: Progress) -> tuple[list[Sample], Iterator[Particles]]:
-    path, name = locate(source)
-    if not path.is_dir():
-        return [], read_table_file(path, labeller.model.feature_names).by_sample()
+def _part_of(progress: Progress, number: int, parts: int) -> Progress:
+    return lambda done, total: progress(number + done / (total or 1), parts)
+
+
+def _count_table(labeller: Labeller, pieces: Iterator[Particles]) -> dict[Sample, LabelCounts]:
+    """Only the whole table shows whether its `sample` column names samples or numbers rows."""
+    kept = [(labelled.particles.without_features(), labelled.codes) for labelled in labeller.label(pieces)]
+    whole, codes = join([particles for particles, _ in kept]), np.concatenate([codes for _, codes in kept])
+    counts = {}
+    for sample, rows in whole.samples(labeller.notes):
+        counts[sample] = LabelCounts.zero(labeller.model)
+        counts[sample].add(whole.take(rows), codes[rows])
+    return counts
+
+
+def _count_recording(
+    folder: Path, name: str | None, labeller: Labeller, progress: Progress
+) -> dict[Sample, LabelCounts]:
     from photic.instruments.pfsa.recordings import Recording
 
-    recording = Recording(path, name)
-    if not recording.has_samples:
-        return [], recording.every_particle(progress)
+    recording = Recording(folder, name)
     labeller.notes += [
         f"Left out sample '{sample.name}', which was cut short." for sample in recording.cut_short
     ]
     samples = [sample for sample in recording.samples if sample.kind == "sample" or name is not None]
     # A culture that the model was trained on is no field sample.
     samples = [sample for sample in samples if not sample.label] or samples
-    return samples, recording.particles(samples, progress)
+    counts = {sample: LabelCounts.zero(labeller.model) for sample in samples}  # Clean water is a result too.
+    read = partial(recording.particles, samples) if recording.has_samples else recording.every_particle
+    for particles, codes, *_ in labeller.label(read(progress)):
+        counts.setdefault(particles.sample, LabelCounts.zero(labeller.model)).add(particles, codes)
+    return counts
 
 
 def _distinct_names(samples: Sequence[Sample]) -> list[str]:
@@ -148,7 +164,7 @@ def _compose(
     flags = [flag for flag in sample.flags if flag != "model_changed"]
     if beads and counting:
         beads.check(json.loads(sample.attrs["conditions"]), simulated=sample.attrs["simulated"] == "true")
-        per_ml, is_lower_bound = beads.concentration(counting)
+        per_ml, is_lower_bound = total_per_ml(beads, counting, sample.is_swamped)
         flags = [flag for flag in flags if flag != "lower_bound"] + ["lower_bound"] * is_lower_bound
     busy_share = counting.busy_s / counting.live_s if counting and counting.live_s else counts.busy_share
     is_swamped = not sample.has_true_pulses or bool(beads and counting and beads.is_swamped(counting))

@@ -13,9 +13,9 @@ from photic.formats.output import write_tables
 from photic.formats.simulated import SIMULATED
 from photic.formats.table import Column, Schema, Table
 from photic.formats.table_layout import name_key
-from photic.instruments.pfsa import cultures as culturing
-from photic.instruments.pfsa.cultures import Classes, Cultures, Labelled
+from photic.instruments.pfsa.cultures import OTHER_MEAN_NAMES, Cultures, Labelled, gather
 from photic.instruments.pfsa.particle_files import Source, locate
+from photic.instruments.pfsa.taxonomy import Classes, read_taxonomy
 from photic.models.particles import training
 from photic.models.particles.classifier import Classifier
 from photic.models.particles.examples import Examples
@@ -74,8 +74,8 @@ def train(
     named = [*(item[1] if isinstance(item, tuple) else item for item in labelled), *blanks]
     inputs = [locate(source)[0] for source in named] + ([Path(taxonomy)] if taxonomy else [])
     _check_paths(output, named, inputs)
-    classes = Classes(culturing.read_taxonomy(taxonomy) if taxonomy else {}, species, non_algal)
-    cultures = culturing.gather(labelled, blanks, features, classes)
+    classes = Classes(read_taxonomy(taxonomy) if taxonomy else {}, species, non_algal)
+    cultures = gather(labelled, blanks, features, classes)
     examples = replace(cultures.examples, simulated=simulated or cultures.examples.simulated)
     contenders = [examples, _means(examples)] if compare else [examples]
     by_title = {_title(contender): contender for contender in contenders}
@@ -102,7 +102,7 @@ def _check_paths(output: Path, sources: Sequence[Source], inputs: Sequence[Path]
 
 def _mean_columns(examples: Examples) -> list[int] | None:
     keys = [name_key(name) for name in examples.feature_names]
-    for means in (MEAN_NAMES, culturing.OTHER_MEAN_NAMES):
+    for means in (MEAN_NAMES, OTHER_MEAN_NAMES):
         if all(name_key(name) in keys for name in means):
             return [keys.index(name_key(name)) for name in means]
     return None

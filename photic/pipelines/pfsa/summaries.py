@@ -9,6 +9,7 @@ import numpy as np
 from photic.calibration.beads import Counting
 from photic.dsp.pulse_names import CHANNELS
 from photic.formats.table import TIME, Axis, Column, Schema, Table, View
+from photic.models.particles.concentration import total_per_ml
 from photic.pipelines.pfsa.assets import Assets
 from photic.pipelines.pfsa.measurer import provenance
 from photic.pipelines.pfsa.tally import Tally
@@ -86,12 +87,9 @@ class Summaries:
                 Column("share_low", "f4", description="90 % interval", axes=by_class),
                 Column("share_high", "f4", description="90 % interval", axes=by_class),
                 Column("unknown_share", "f4", description="of the particles, those labelled unknown"),
-                *(
-                    [Column("per_ml", "f8", "1/mL", "particles of each class", by_class)]
-                    if self._beads
-                    else []
-                ),
             ]
+            if self._beads:
+                columns.append(Column("per_ml", "f8", "1/mL", "particles of each class", by_class))
         return columns
 
     def _views(self) -> tuple[View, ...]:
@@ -107,19 +105,15 @@ class Summaries:
         # The few pulses of a swamped trigger are crowds, so they give neither a rate nor classes.
         is_swamped = self._is_swamped(tally, counting, values["noise_ratio"])
         is_countable = is_water and not is_swamped
-        per_ml, is_past_range = (
-            self._beads.concentration(counting) if self._beads and is_water else (math.nan, False)
-        )
-        if is_swamped and self._beads and per_ml < self._beads.top_per_ml:
-            per_ml = (
-                math.nan
-            )  # Blinded, by noise or by the card's limit. A low count would read as clear water.
+        per_ml, is_lower_bound = math.nan, is_swamped
+        if self._beads and is_water:
+            per_ml, is_lower_bound = total_per_ml(self._beads, counting, is_swamped)
         values |= {
             "rate_per_s": counting.rate_per_s if is_countable else math.nan,
             "particles_per_ml": per_ml,
         }
         values |= self._classes(tally, counting, is_countable)
-        flags |= Flag.lower_bound * (is_swamped or is_past_range)
+        flags |= Flag.lower_bound * is_lower_bound
         return Table.of_row(schema, **values, flags=flags, **own)
 
     def _is_swamped(self, tally: Tally, counting: Counting, noise_ratio: float) -> bool:

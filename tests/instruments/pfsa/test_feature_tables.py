@@ -11,8 +11,9 @@ from photic.errors import PhoticError
 from photic.formats.fcs import read_fcs
 from photic.formats.hdf5 import read_hdf5
 from photic.instruments.pfsa.classifying import classify
-from photic.instruments.pfsa.cultures import Classes, gather, read_taxonomy
+from photic.instruments.pfsa.cultures import gather
 from photic.instruments.pfsa.reporting import report
+from photic.instruments.pfsa.taxonomy import Classes, read_taxonomy
 from photic.models.particles.classifier import load_classifier
 from photic.models.particles.recipe import Recipe
 from photic.models.particles.training import fit_classifier, train

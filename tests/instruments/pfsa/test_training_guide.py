@@ -9,8 +9,9 @@ import pytest
 from photic.errors import PhoticError
 from photic.formats.fcs import read_fcs
 from photic.instruments.pfsa.classifying import classify
-from photic.instruments.pfsa.cultures import Classes, gather
+from photic.instruments.pfsa.cultures import gather
 from photic.instruments.pfsa.reporting import report
+from photic.instruments.pfsa.taxonomy import Classes
 from photic.models.particles.classifier import load_classifier
 from photic.simulators.pfsa.bench import bench
 from photic.simulators.pfsa.kinds import concentrations
