@@ -42,6 +42,18 @@ class AnalyserCalibration:
         """Twelve hexadecimal digits: a hash of the content, which every particle carries."""
         return self._bundle.id
 
+    @property
+    def polarity(self) -> int:
+        """1 if light raised the detectors' voltages when it was made, and -1 if it lowered them."""
+        if "detectors_v" in self.measurements:
+            return -1 if self.measurements["detectors_v"].sum() < 0 else 1
+        return _response_sign(self.matrix)
+
+    @property
+    def upright_matrix(self) -> np.ndarray:
+        """A, for signals that have been turned so that their pulses go up."""
+        return _response_sign(self.matrix) * self.matrix
+
     def check(self, conditions: Mapping[str, Any], *, simulated: bool) -> None:
         """Refuse other conditions, and a simulator's calibration on a real instrument."""
         if self.simulated and not simulated:
@@ -53,6 +65,11 @@ class AnalyserCalibration:
 
     def save(self, path: Path | str, inputs: Iterable[Path] = ()) -> None:
         save_bundle(self._bundle, Path(path), inputs)
+
+
+def _response_sign(matrix: np.ndarray) -> int:
+    """Which way the detectors must move for the matrix to read unpolarized light."""
+    return -1 if np.linalg.inv(matrix)[:, 0].sum() < 0 else 1
 
 
 def load_calibration(path: Path | str) -> AnalyserCalibration:
@@ -81,14 +98,16 @@ def _read_bare_matrix(path: Path) -> np.ndarray:
     text = read_text(path, _MAX_MATRIX_FILE_BYTES)
     table = parse_table(text, str(path), has_header=False)
     cells = np.char.upper(np.column_stack([table.text(name) for name in table.names]))
-    has_header, has_labels = len(cells) == 5 and _are_names(cells[0, -4:]), cells.shape[1] == 5
-    has_labels = has_labels and _are_names(cells[-4:, 0])
-    if has_header:
+    top, side = cells[0, -4:], cells[-4:, 0]
+    columns = list(top) if len(cells) == 5 and _are_names(top) else []
+    rows = list(side) if cells.shape[1] == 5 and _are_names(side) else []
+    if columns:
         table = parse_table(text, str(path), has_header=True)
-    matrix = table.matrix(table.names[-4:] if has_labels else table.names)
-    if matrix.shape != (4, 4):
-        return matrix
-    rows, columns = list(cells[-4:, 0]) * has_labels, list(cells[0, -4:]) * has_header
+    matrix = table.matrix(table.names[-4:] if rows else table.names)
+    return _in_usual_order(matrix, rows, columns) if matrix.shape == (4, 4) else matrix
+
+
+def _in_usual_order(matrix: np.ndarray, rows: list[str], columns: list[str]) -> np.ndarray:
     if sorted(columns) == _STOKES or sorted(rows) == _DETECTORS:
         matrix, rows, columns = matrix.T, columns, rows
     matrix = matrix[np.argsort(rows)] if sorted(rows) == _STOKES else matrix

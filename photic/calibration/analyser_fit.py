@@ -47,7 +47,7 @@ def fit_analyser(
     errors = _held_out_errors(stokes, detectors)
     _check_errors(errors, stokes, readings.states)
     matrix = _solve(stokes, detectors)
-    matrix *= 2 * np.linalg.inv(matrix)[:, 0].mean()
+    matrix *= 2 * abs(np.linalg.inv(matrix)[:, 0].mean())  # Detectors may answer light either way.
     report = {
         "made": datetime.now(UTC).isoformat(timespec="seconds"),
         "states": list(readings.states),

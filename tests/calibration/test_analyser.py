@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -25,6 +27,17 @@ def test_an_ideal_analyser_gives_the_textbook_matrix_whatever_the_power():
     np.testing.assert_allclose(calibration.matrix, IDEAL, atol=1e-12)
     assert calibration.details["matrix_condition_number"] == pytest.approx(3.2255, abs=1e-4)
     assert calibration.details["states_condition_number"] == pytest.approx(3**0.5, abs=1e-3)
+
+
+def test_detectors_that_go_negative_in_light_keep_their_sign():
+    upright = readings_of(STOKES)
+    calibration = fit_analyser(Readings(upright.states, -upright.detectors_v, upright.stokes))
+    np.testing.assert_allclose(calibration.matrix, -IDEAL, atol=1e-12)
+    # The readings decide, whichever sign a stored matrix has.
+    for made in (calibration, replace(calibration, matrix=IDEAL), AnalyserCalibration(-IDEAL)):
+        assert made.polarity == -1
+        np.testing.assert_allclose(made.upright_matrix, IDEAL, atol=1e-12)
+    assert fit_analyser(upright).polarity == 1
 
 
 def test_the_held_out_error_is_that_of_fits_without_each_state():

@@ -1,7 +1,6 @@
 """The digitiser's source: it reads the card, runs the trigger, and journals the pulses."""
 
 import time
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,16 +9,14 @@ from photic.drivers.digitisers.base import Digitiser, Overflow
 from photic.dsp.pulse_trigger import Pulses, Trigger
 from photic.instruments.base import Feed
 from photic.pipelines.pfsa import records
-from photic.pipelines.pfsa.detection import Detector, Wiring, matrix_polarity, stated_polarity
+from photic.pipelines.pfsa.detection import Detector, Wiring, stated_polarity
 from photic.pipelines.pfsa.settings import PfsaSettings
 
 _QUIET_RECORD_S = 0.25  # Without pulses, this much signal shares one record.
 
 
 def card_wiring(card: Digitiser, settings: PfsaSettings) -> Wiring:
-    polarity = stated_polarity(settings.detection) or matrix_polarity(
-        load_calibration(settings.calibration).matrix
-    )
+    polarity = stated_polarity(settings.detection) or load_calibration(settings.calibration).polarity
     scaling = (card.volts_per_count, card.offset_v, card.skew_samples)
     return Wiring(card.rate_hz, *scaling, card.clip_low, card.clip_high, polarity)
 
@@ -56,9 +53,9 @@ class Acquisition:
         self._record()
 
     def _record(self) -> None:
-        found: Sequence[Pulses] = self._waiting
+        found, self._waiting = self._waiting, []
         if found:
-            self._waiting, self._recorded_sample = [], self._stamp.next_sample
+            self._recorded_sample = self._stamp.next_sample
             payload = records.encode_windows(self._wiring, self._stamp, found, self._detector.margin)
             self._feed.record(records.WINDOWS, payload)
 
@@ -73,8 +70,7 @@ def acquire(feed: Feed, card: Digitiser, settings: PfsaSettings) -> None:
                 acquisition.interrupt()
                 feed.gap("overflow", str(overflow), lost_samples=overflow.lost_frames)
             else:
-                acquisition.take(
-                    block, records.Stamp(card.position, round(-card.age_s * 1e9) + time.monotonic_ns())
-                )
+                sampled_ns = round(-card.age_s * 1e9) + time.monotonic_ns()
+                acquisition.take(block, records.Stamp(card.position, sampled_ns))
     finally:
         acquisition.interrupt()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from photic.drivers.digitisers.cards import open_digitiser
-from photic.dsp.pulse_names import CHANNELS
+from photic.dsp.pulse_names import CHANNEL_COUNT
 from photic.errors import UsageError
 from photic.formats.fcs import write_fcs
 from photic.formats.output import Writer
@@ -94,16 +94,15 @@ class Pfsa(Instrument[PfsaSettings]):
         return shown | ({"labels": list(assets.model.labels)} if assets.model and given.model else {})
 
     def warm_up(self) -> None:
-        settings, ones = self.settings, np.ones(len(CHANNELS))
+        settings, ones, zeros = self.settings, np.ones(CHANNEL_COUNT), np.zeros(CHANNEL_COUNT)
         assets = load_assets(settings)
-        detector = Detector(
-            Wiring(settings.digitiser.rate_hz, ones, 0 * ones, 0 * ones, -1, 1, 1), settings.detection
-        )
-        block = np.zeros((1000, len(CHANNELS)), np.int16)
-        block[500:520] = 30_000
+        wiring = Wiring(settings.digitiser.rate_hz, ones, zeros, zeros, clip_low=-1, clip_high=1, polarity=1)
+        detector = Detector(wiring, settings.detection)
+        one_pulse = np.zeros((1000, CHANNEL_COUNT), np.int16)
+        one_pulse[500:520] = 30_000
         trigger = detector.trigger()
-        extractor = detector.extractor(assets.calibration.matrix, settings.peak_fraction)
-        measure([*trigger.feed(block), *trigger.finish()], extractor, assets.model)
+        extractor = detector.extractor(assets.calibration.upright_matrix, settings.peak_fraction)
+        measure([*trigger.feed(one_pulse), *trigger.finish()], extractor, assets.model)
 
     def make_safe(self) -> None:
         self._sampling.make_safe()
@@ -113,7 +112,7 @@ class Pfsa(Instrument[PfsaSettings]):
         return frozenset(keys if self.settings.keep_every_sample else {*keys, "detection"})
 
     def bytes_per_day(self) -> tuple[float, float]:
-        signal_bytes_per_s = 2 * len(CHANNELS) * self.settings.digitiser.rate_hz
+        signal_bytes_per_s = 2 * CHANNEL_COUNT * self.settings.digitiser.rate_hz
         estimates = []
         for particles_per_s in _PARTICLES_PER_S:
             kept_share = 1 if self.settings.keep_every_sample else particles_per_s * _PULSE_S

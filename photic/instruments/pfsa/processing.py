@@ -39,7 +39,7 @@ def process(
     rate_hz: float | None = None,
     calibration: Path | str | None = None,
     model: Path | str | None = None,
-    channels: Sequence[str] = (),
+    channels: Sequence[str | int] = (),
     progress: Progress = no_progress,
     **options: Any,
 ) -> Processed:
@@ -57,7 +57,7 @@ def process(
                 "If the recording is simulated too, add --simulated."
             )
     inputs = [Path(path) for path in (recording, calibration, model) if path]
-    with open_signal(Path(recording), channels, CHANNELS) as signal:
+    with open_signal(Path(recording), list(map(str, channels)), CHANNELS) as signal:
         given = Options(_settle_rate(rate_hz, signal.rate_hz, recording), **options)
         finder = ParticleFinder(signal, given, analyser, classifier)
         with closing(finder.tables(progress=progress)) as tables:  # Its threads must end before the file.
@@ -71,11 +71,11 @@ def process(
 
 def _doubts(finder: ParticleFinder) -> Iterator[str]:
     tally = finder.tally
-    if finder.is_polarity_guessed:
+    if finder.is_polarity_doubtful:
         taken, other = ("up", "negative") if finder.polarity > 0 else ("down", "positive")
         yield (
-            f"The start of the recording does not show which way pulses go, so they were taken to go "
-            f"{taken}. If they do not, add --polarity {other}."
+            f"Pulses were taken to go {taken}, but the start of the recording does not bear that out. "
+            f"If they go the other way, add --polarity {other}."
         )
     if tally.glowing_s:
         yield (

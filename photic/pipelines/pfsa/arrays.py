@@ -24,7 +24,6 @@ from photic.pipelines.pfsa.detection import (
     Detection,
     Detector,
     Wiring,
-    matrix_polarity,
     stated_polarity,
 )
 from photic.pipelines.pfsa.frames import checked_frames, is_ready
@@ -91,7 +90,7 @@ class ParticleFinder:
     ) -> None:
         """The signal has 5 channels, or 4 (no F), or 1 (intensity alone, which needs no calibration)."""
         self._signal, self._options, self._channels = signal, options, len(signal.channels)
-        self._matrix, calibrated_polarity = self._take_matrix(calibration)
+        self._matrix = self._take_matrix(calibration)
         self._blocks = checked_frames(signal)
         first = next(self._blocks, None)
         if first is None:
@@ -99,11 +98,13 @@ class ParticleFinder:
         self._blocks = _after([first], self._blocks)
         self._has_int16_rails = first.dtype == np.int16
         resolution = 1.0 if signal.is_counts else find_resolution(first)
-        polarity = stated_polarity(options.detection)
-        if calibration and (calibration.measurements or calibration.simulated):
-            polarity = polarity or calibrated_polarity  # Whereas a bare matrix may be of either sign.
-        polarity = polarity or self._survey(resolution)
-        self.polarity, self.is_polarity_guessed = polarity or calibrated_polarity, polarity is None
+        # A bare matrix may be of either sign, so only a measured one overrules the samples.
+        is_measured = bool(calibration and (calibration.measurements or calibration.simulated))
+        self.polarity, self.is_polarity_doubtful = self._settle_polarity(
+            calibration.polarity if calibration else 1, is_measured, resolution
+        )
+        if options.clip_level is not None:
+            _check_clip_level(options.clip_level, first, self.polarity)
         self._detector = Detector(self._wiring(self.polarity, resolution), options.detection)
         units = "counts" if signal.is_counts and options.volts_per_count is None else "V"
         self.conditions = options.detection.conditions(options.rate_hz, options.peak_fraction, units)
@@ -112,21 +113,28 @@ class ParticleFinder:
         self.schema = Schema("particles", columns, attrs=provenance(self.conditions, options.simulated))
         self.tally = Tally()
 
-    def _take_matrix(self, calibration: AnalyserCalibration | None) -> tuple[np.ndarray, int]:
-        """For positive pulses; and the direction of those that it was made from."""
+    def _take_matrix(self, calibration: AnalyserCalibration | None) -> np.ndarray:
         if self._channels not in _ABSENT_FEATURES:
             raise PhoticError(
                 f"{self._signal.source} has {self._channels} channels, not 5 ({', '.join(CHANNELS)}), 4 or 1."
             )
         if self._channels == 1:
-            return np.diag([1.0, 0, 0, 0]), 1
+            return np.diag([1.0, 0, 0, 0])
         if calibration is None:
             raise UsageError(
                 "Polarization needs the matrix A. Give --calibration, or one channel with --channels."
             )
         calibration.check({}, simulated=self._options.simulated)
-        polarity = matrix_polarity(calibration.matrix)
-        return polarity * calibration.matrix, polarity
+        return calibration.upright_matrix
+
+    def _settle_polarity(self, calibrated: int, is_measured: bool, resolution: float) -> tuple[int, bool]:
+        """The pulses' direction, and whether the samples give reason to doubt it."""
+        if stated := stated_polarity(self._options.detection):
+            return stated, False
+        shown = self._survey(resolution)
+        if is_measured:
+            return calibrated, shown == -calibrated
+        return shown or calibrated, shown is None
 
     def _survey(self, resolution: float) -> int | None:
         """Look ahead until the pulses' direction shows."""
@@ -206,6 +214,15 @@ class ParticleFinder:
         counts = np.bincount(table["label"], minlength=len(self._model.labels)) if self._model else None
         self.tally.add_particles(table["flags"], counts)
         return table
+
+
+def _check_clip_level(level: float, block: np.ndarray, polarity: int) -> None:
+    if not (block.min() <= level if polarity > 0 else block.max() >= level):
+        direction, limit = ("up", "upper") if polarity > 0 else ("down", "lower")
+        raise UsageError(
+            f"The baseline is past the clipping level of {level:g}. Pulses go {direction}, so give the "
+            f"{limit} limit, in the samples' own units."
+        )
 
 
 def _after(head: list[np.ndarray], rest: Iterator[np.ndarray]) -> Iterator[np.ndarray]:

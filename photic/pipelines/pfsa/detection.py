@@ -86,11 +86,6 @@ class Wiring:
     resolution: float = 1.0
 
 
-def matrix_polarity(matrix: np.ndarray) -> int:
-    """Which way the detectors moved for unpolarized light when the matrix was measured."""
-    return -1 if np.linalg.inv(matrix)[:, 0].sum() < 0 else 1
-
-
 def stated_polarity(detection: Detection) -> int | None:
     return {"positive": 1, "negative": -1}.get(detection.polarity)
 

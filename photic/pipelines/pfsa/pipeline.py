@@ -13,7 +13,7 @@ from photic.formats.table import Schema, Table
 from photic.pipelines.base import Pipeline, State
 from photic.pipelines.pfsa import records
 from photic.pipelines.pfsa.assets import Assets, load_assets
-from photic.pipelines.pfsa.detection import Detector, matrix_polarity, stated_polarity
+from photic.pipelines.pfsa.detection import Detector, stated_polarity
 from photic.pipelines.pfsa.ledger import Ledger
 from photic.pipelines.pfsa.particles import PREVIEW, particles_schema, particles_table, preview_table
 from photic.pipelines.pfsa.records import Timeline
@@ -29,11 +29,11 @@ class Signal:
 
     def __init__(self, encoded_wiring: bytes, assets: Assets) -> None:
         self.encoded_wiring = encoded_wiring
-        settings, matrix = assets.settings, assets.calibration.matrix
+        settings = assets.settings
         wiring = records.decode_wiring(encoded_wiring)
         wiring = replace(wiring, polarity=stated_polarity(settings.detection) or wiring.polarity)
         self.detector = Detector(wiring, settings.detection)
-        self.extractor = self.detector.extractor(matrix_polarity(matrix) * matrix, settings.peak_fraction)
+        self.extractor = self.detector.extractor(assets.calibration.upright_matrix, settings.peak_fraction)
 
 
 class PfsaPipeline(Pipeline[PfsaSettings]):
@@ -115,7 +115,9 @@ class PfsaPipeline(Pipeline[PfsaSettings]):
         self._timeline = timeline
 
     def _feed_samples(self, record: Record) -> Iterator[Table]:
-        first_sample = records.decode_head(record)[1].sample - len(block := records.decode_samples(record))
+        _, timeline = records.decode_head(record)
+        block = records.decode_samples(record)
+        first_sample = timeline.sample - len(block)
         if self._trigger and self._trigger.end != first_sample:
             yield from self._finish_trigger()
         yield from self._follow(record)

@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 from nptdms import ChannelObject, TdmsWriter
 
+from photic.calibration.analyser_fit import Readings, fit_analyser
 from photic.dsp.pulse_names import CHANNELS, FEATURE_NAMES
 from photic.errors import PhoticError
 from photic.formats import signals, table_blocks
@@ -180,7 +181,7 @@ def test_a_tdms_file_that_was_cut_short_says_so(tmp_path):
     write_tdms(path := tmp_path / "in.tdms")
     assert processing.process(path, tmp_path / "out.csv", channels=["1"]).notes == []
     path.write_bytes(path.read_bytes()[:-800])
-    found = processing.process(path, tmp_path / "out.csv", channels=["5"])
+    found = processing.process(path, tmp_path / "out.csv", channels=[5])
     assert found.tally.live_s == pytest.approx(11_900 / RATE_HZ)
     assert found.notes == ["The file was cut short while it was written. Its first 11,900 samples were read."]
 
@@ -219,6 +220,18 @@ def test_a_damaged_file_gives_samples_or_a_clear_error(tmp_path, suffix):
     assert refused > 10
 
 
+def test_a_calibration_of_negative_detectors_finds_their_pulses(tmp_path):
+    states = np.column_stack([np.ones(6), np.vstack([np.eye(3), -np.eye(3)])])
+    calibration = fit_analyser(Readings("abcdef", -states @ np.linalg.inv(MATRIX).T, states))
+    assert_right(find_particles(-VOLTS, RATE_HZ, calibration).particles)
+    calibration.save(tmp_path / "A.h5")
+    np.save(tmp_path / "in.npy", VOLTS)
+    found = processing.process(
+        tmp_path / "in.npy", tmp_path / "out.csv", rate_hz=RATE_HZ, calibration=tmp_path / "A.h5"
+    )
+    assert "--polarity positive" in found.notes[0]
+
+
 def test_clipping_is_found_in_a_file_of_volts(process):
     volts = make_signal(12_000, [3000, 6000], height=[4000, 20_000]) / 1000
     assert process(volts)["flags"].to_list() == [0, 0]
@@ -244,6 +257,7 @@ def test_noise_free_pulses_are_found_and_a_flat_line_has_none(process):
         (VOLTS, ["--rate", "nan"], "positive number"),
         (VOLTS, ["--lowpass", "10"], "too low"),
         (VOLTS, ["--threshold", "1"], "threshold_sigma"),
+        (-VOLTS, ["--clip", "10"], "give the lower limit"),
         (VOLTS, ["--skew", "2"], "skew"),
     ],
 )
