@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from photic.dsp.jit import kernel
-from photic.dsp.lanes import exceeds, larger, magnitude, root, smaller, store, where
+from photic.dsp.lanes import aligned_rows, exceeds, larger, magnitude, root, smaller, store, where
 from photic.dsp.pulse_lanes import WIDTH, load, load_across, prefetch, spread
 from photic.dsp.pulse_names import (
     CHANNEL_COUNT,
@@ -21,7 +21,6 @@ from photic.dsp.pulse_names import (
     MEAN_NAMES,
     SHAPE_NAMES,
 )
-from photic.dsp.pulse_scan import aligned_rows
 from photic.dsp.pulse_trigger import Pulses, read_only
 
 VALLEY_SHARE = 0.2

@@ -7,6 +7,7 @@ from numba import types
 from numba.core import cgutils
 
 from photic.dsp.lanes import (
+    CACHE_LINE_BYTES,
     INT32,
     INT64,
     Lanes,
@@ -20,7 +21,6 @@ from photic.dsp.pulse_names import CHANNEL_COUNT
 
 WIDTH = 16
 TAP_GROUP = 9
-CACHE_LINE_BYTES = 64
 _LANES = Lanes(WIDTH)
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 

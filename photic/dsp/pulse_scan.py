@@ -4,12 +4,11 @@ It works in chunks on a fixed grid of sample numbers, and the levels change only
 so the way that the samples arrive cannot change the result.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from photic.dsp.jit import kernel
 from photic.dsp.lanes import (
+    aligned_rows,
     count_bits,
     exceeds,
     highest_bit,
@@ -21,7 +20,6 @@ from photic.dsp.lanes import (
     where,
 )
 from photic.dsp.pulse_lanes import (
-    CACHE_LINE_BYTES,
     TAP_GROUP,
     WIDTH,
     convolve,
@@ -45,7 +43,6 @@ _CLAMPED_VARIANCE = 0.9950  # Of a unit Gaussian, clamped so.
 _NOISE_MEMORIES = 4
 _LEARN_EVERY = 4  # The levels are learnt from the first 16 samples of each 64.
 _LEAST_QUIET_SHARE = 0.1
-_HUGE_PAGE_BYTES = 2 << 20
 
 WINDOW = np.dtype(
     [
@@ -363,15 +360,3 @@ def make_scratch(radius: int) -> tuple[np.ndarray, ...]:
 def grouped_taps(taps: np.ndarray) -> np.ndarray:
     """Taps as `convolve` takes them: float32, with zeros up to a whole number of groups."""
     return np.append(taps, np.zeros(-len(taps) % TAP_GROUP)).astype(np.float32)
-
-
-def aligned_rows(rows: int, columns: int, make: Callable[..., np.ndarray] = np.zeros) -> np.ndarray:
-    """A float32 array that starts on a cache line: a vector that straddles two costs double.
-
-    A large one lies in whole huge pages, which Linux gives out five times as fast as small ones.
-    """
-    size = 4 * rows * columns
-    unit = _HUGE_PAGE_BYTES if size > _HUGE_PAGE_BYTES // 2 else CACHE_LINE_BYTES
-    spare = make(size + -size % unit + unit, np.uint8)
-    start = -spare.ctypes.data % unit
-    return spare[start : start + size].view(np.float32).reshape(rows, columns)

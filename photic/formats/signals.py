@@ -13,6 +13,7 @@ import numpy as np
 
 from photic.dsp.pulse_names import CHANNEL_COUNT
 from photic.errors import PhoticError, UsageError
+from photic.threads import one_ahead
 
 if TYPE_CHECKING:
     from photic.formats.text_table import TextTable
@@ -236,7 +237,7 @@ def _open_text(path: Path, wanted: Sequence[str], usual: Sequence[str]) -> Signa
         raise PhoticError(f"{path} holds no samples: no column of numbers was found.")
     chosen = [names[at] for at in _choose(names, wanted, usual, path)]
     start = _samples_of(first, chosen)
-    pieces = itertools.chain([start], (_samples_of(table, chosen) for table in tables))
+    pieces = itertools.chain([start], (_samples_of(table, chosen) for table in one_ahead(tables)))
     frames = round(len(first) * max(1, path.stat().st_size / BLOCK_BYTES))
     is_counts = bool(start.any() and np.all(start == np.rint(start)))
     return Signal(str(path), _in_blocks([pieces], len(chosen), np.float32), chosen, frames, is_counts)

@@ -66,7 +66,7 @@ class Digitiser(ABC):
     def _start(self) -> None: ...
 
     @abstractmethod
-    def _stop(self) -> None: ...
+    def stop(self) -> None: ...
 
     @abstractmethod
     def _read_block(self) -> np.ndarray | None:
@@ -98,7 +98,7 @@ class Digitiser(ABC):
 
     def _restart(self) -> int:
         last_frame_s = self._position_s
-        self._stop()
+        self.stop()
         self.start()
         lost_frames = max(1, round((self._position_s - last_frame_s) * self.rate_hz))
         self.position += lost_frames

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from photic.drivers.digitisers.base import CardSettings, Digitiser
-from photic.dsp.pulse_names import CHANNELS
+from photic.dsp.pulse_names import CHANNEL_COUNT, CHANNELS
 
 
 class ScpiCardSettings(CardSettings):
@@ -27,13 +27,13 @@ class ScpiCardSettings(CardSettings):
     @field_validator("channels")
     @classmethod
     def _five_inputs(cls, channels: tuple[int, ...]) -> tuple[int, ...]:
-        if not len(channels) == len(set(channels)) == len(CHANNELS):
+        if not len(channels) == len(set(channels)) == CHANNEL_COUNT:
             raise ValueError(f"give five different inputs, for {', '.join(CHANNELS)}")
         return channels
 
     @model_validator(mode="after")
     def _scan_fits_period(self) -> Self:
-        if (self.channel_delay_s or 0) * self.rate_hz * len(CHANNELS) > 1.001:
+        if (self.channel_delay_s or 0) * self.rate_hz * CHANNEL_COUNT > 1.001:
             raise ValueError("five times channel_delay_s must fit in one sampling period")
         return self
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from photic.drivers.digitisers.base import SILENCE_S, Digitiser
 from photic.drivers.digitisers.cards import NiCardSettings
-from photic.dsp.pulse_names import CHANNELS
+from photic.dsp.pulse_names import CHANNEL_COUNT, CHANNELS
 from photic.errors import DeviceError, import_extra
 
 nidaqmx = import_extra("nidaqmx", "ni")
@@ -26,7 +26,7 @@ class NiCard(Digitiser):
         self._name = _name(settings)
         self._configure(settings)
         channels = list(task.ai_channels)
-        if len(channels) != len(CHANNELS):
+        if len(channels) != CHANNEL_COUNT:
             raise DeviceError(f"{self._name} is {len(channels)} inputs. Give five: {', '.join(CHANNELS)}.")
         device = task.devices[0]
         self.identity = f"NI {device.product_type} {device.serial_num:08X}"
@@ -37,10 +37,10 @@ class NiCard(Digitiser):
         ).T.copy()
         is_simultaneous = device.ai_simultaneous_sampling_supported
         step_samples = 0.0 if is_simultaneous else self.rate_hz / task.timing.ai_conv_rate
-        self.skew_samples = np.arange(len(CHANNELS)) * step_samples
+        self.skew_samples = np.arange(CHANNEL_COUNT) * step_samples
         self._reader = stream_readers.AnalogUnscaledReader(task.in_stream)
         self._reader.verify_array_shape = False  # It would cost a call to the card for every block.
-        self._by_channel = np.empty((len(CHANNELS), settings.block_frames), np.int16)
+        self._by_channel = np.empty((CHANNEL_COUNT, settings.block_frames), np.int16)
         self._timeout_s = settings.block_s + SILENCE_S
 
     def _configure(self, settings: NiCardSettings) -> None:
@@ -61,7 +61,7 @@ class NiCard(Digitiser):
         with _as_device_error(self._name):
             self._task.start()
 
-    def _stop(self) -> None:
+    def stop(self) -> None:
         with _as_device_error(self._name), _unless_overflowed():
             self._task.stop()
 
@@ -107,7 +107,7 @@ def _open_channel(address: str, settings: NiCardSettings) -> Any:
             return proceed(call._replace(timeout=timeout_s), request)
 
     options = {
-        "grpc.max_receive_message_length": 2 * len(CHANNELS) * settings.block_frames + (1 << 20),
+        "grpc.max_receive_message_length": 2 * CHANNEL_COUNT * settings.block_frames + (1 << 20),
         "grpc.enable_http_proxy": 0,
         "grpc.use_local_subchannel_pool": 1,  # Or a new channel inherits the last one's long back-off.
     }

@@ -11,10 +11,10 @@ import numpy as np
 from photic.drivers.digitisers.base import SILENCE_S, Digitiser
 from photic.drivers.digitisers.cards import ScpiCardSettings
 from photic.drivers.visa import ScpiLink, open_visa
-from photic.dsp.pulse_names import CHANNELS
+from photic.dsp.pulse_names import CHANNEL_COUNT
 from photic.errors import DeviceError
 
-_FRAME_BYTES = 2 * len(CHANNELS)
+_FRAME_BYTES = 2 * CHANNEL_COUNT
 _TWELVE_BIT_MODEL = "U2331A"
 _POLLS_PER_BLOCK = 25
 _RATE_TOLERANCE = 0.02
@@ -38,11 +38,11 @@ class ScpiCard(Digitiser):
                 f"{link.address} samples at {self.rate_hz:g} Hz, not {settings.rate_hz:g}. Change rate_hz."
             )
         delay_s = settings.channel_delay_s
-        step_samples = 1 / len(CHANNELS) if delay_s is None else delay_s * self.rate_hz
+        step_samples = 1 / CHANNEL_COUNT if delay_s is None else delay_s * self.rate_hz
         self.skew_samples = np.array(self._columns) * step_samples
         is_bipolar = settings.polarity == "bipolar"
-        self.volts_per_count = np.full(len(CHANNELS), settings.range_v / (32768 if is_bipolar else 65536))
-        self.offset_v = np.full(len(CHANNELS), 0 if is_bipolar else settings.range_v / 2, float)
+        self.volts_per_count = np.full(CHANNEL_COUNT, settings.range_v / (32768 if is_bipolar else 65536))
+        self.offset_v = np.full(CHANNEL_COUNT, 0 if is_bipolar else settings.range_v / 2, float)
         # Twelve bits come left-aligned, above four that mean nothing.
         self._mask = ~0xF if _TWELVE_BIT_MODEL in self.identity else ~0
         self.clip_high &= self._mask
@@ -78,7 +78,7 @@ class ScpiCard(Digitiser):
         self._link.write("RUN")
         self._link.query("WAV:STAT?")  # Its answer marks the start: the write alone may sit in a buffer.
 
-    def _stop(self) -> None:
+    def stop(self) -> None:
         self._link.write("STOP")
 
     def _read_block(self) -> np.ndarray | None:
@@ -87,7 +87,7 @@ class ScpiCard(Digitiser):
         data = self._link.query_block("WAV:DATA?", self._block_frames * _FRAME_BYTES)
         if not data or len(data) % _FRAME_BYTES:
             raise DeviceError(f"{self._link.address} sent {len(data)} bytes, which are not whole scans.")
-        block = np.frombuffer(data, "<i2").reshape(-1, len(CHANNELS))
+        block = np.frombuffer(data, "<i2").reshape(-1, CHANNEL_COUNT)
         if self._columns != sorted(self._columns):
             block = block.take(self._columns, axis=1)
         return block if self._mask == ~0 else block & np.int16(self._mask)
@@ -130,4 +130,4 @@ def open_scpi_card(settings: ScpiCardSettings) -> Iterator[Digitiser]:
             yield card
         finally:
             with suppress(DeviceError):
-                card._stop()
+                card.stop()

@@ -151,6 +151,11 @@ def _free_name(output: Path) -> Path:
     return next(path for path in paths if not path.exists())
 
 
+def _port_and_address(place: str) -> tuple[str, str]:
+    port, _, address = place.partition("@")
+    return port, address.upper() or "0"
+
+
 class _Run:
     """One pass through the states, or two if the instruments take turns."""
 
@@ -189,13 +194,13 @@ class _Run:
 
     def _open_mounts(self, devices: ExitStack) -> None:
         named = {"half-wave": self._rig.half_wave, "quarter-wave": self._rig.quarter_wave}
-        places = {plate: (f"{place}@0").upper().split("@")[1] for plate, place in named.items() if place}
-        ports = {plate: place.partition("@")[0] for plate, place in named.items() if place}
-        if len({(ports[plate], places[plate]) for plate in ports}) < len(ports):
+        places = {plate: _port_and_address(place) for plate, place in named.items() if place}
+        if len(set(places.values())) < len(places):
             raise UsageError("Both plates name one mount. On a shared bus, give PORT@0 and PORT@1.")
-        links = {port: devices.enter_context(open_link(port)) for port in set(ports.values())}
-        for plate, port in ports.items():
-            mount = self._mounts[plate] = RotationMount(links[port], places[plate])
+        ports = {port for port, _ in places.values()}
+        links = {port: devices.enter_context(open_link(port)) for port in ports}
+        for plate, (port, address) in places.items():
+            mount = self._mounts[plate] = RotationMount(links[port], address)
             self.identities[plate] = mount.identity
             mount.home()
 
@@ -230,12 +235,11 @@ class _Run:
             means = []
             for _ in range(math.ceil(self._rig.seconds / settings.block_s)):
                 counts = card.read()[:, :4]
-                for channel in np.flatnonzero(
-                    (counts.min(0) <= card.clip_low) | (counts.max(0) >= card.clip_high)
-                ):
+                is_saturated = (counts.min(axis=0) <= card.clip_low) | (counts.max(axis=0) >= card.clip_high)
+                if is_saturated.any():
                     raise PhoticError(
-                        f"Detector {CHANNELS[channel]} is saturated. Attenuate the beam further; "
-                        "do not lower the gain, because A holds only for the gains in use."
+                        f"Detector {CHANNELS[is_saturated.argmax()]} is saturated. Attenuate the beam "
+                        "further; do not lower the gain, because A holds only for the gains in use."
                     )
                 means.append(counts.mean(axis=0))
             return np.mean(means, axis=0) * card.volts_per_count[:4] + card.offset_v[:4]

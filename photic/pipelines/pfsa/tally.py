@@ -5,10 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from photic.dsp.pulse_names import CHANNELS, CLIPPED, COINCIDENT
+from photic.dsp.pulse_names import CHANNEL_COUNT, CLIPPED, COINCIDENT
 from photic.pipelines.pfsa.detection import Detector
 
 _SWAMPED_SHARE = 0.5
+
+
+def _add_in_order(total: float | np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """So that the rounding does not depend on how the rows were batched."""
+    return np.concatenate([[total], rows]).cumsum(axis=0)[-1]
 
 
 @dataclass
@@ -22,7 +27,7 @@ class Tally:
     unsettled_s: float = 0.0
     glowing_s: float = 0.0
     """The part in which the baseline was like a crowd's light: smooth, or at the card's limit."""
-    levels_v_s: np.ndarray = field(default_factory=lambda: np.zeros(2 + len(CHANNELS)))
+    levels_v_s: np.ndarray = field(default_factory=lambda: np.zeros(2 + CHANNEL_COUNT))
     """Time integrals of the trigger's baseline, the log of its noise, and each channel's baseline."""
     particles: int = 0
     clipped: int = 0
@@ -34,21 +39,14 @@ class Tally:
     def add_spans(self, spans: np.ndarray, detector: Detector) -> None:
         rate_hz = detector.wiring.rate_hz
         seconds = spans["samples"] / rate_hz
-        levels = [
-            detector.trigger_baseline_v(spans),
-            np.log(spans["noise"], dtype=float),
-            *detector.baselines_v(spans).T,
-        ]
         is_glowing = (spans["is_smooth"] > 0) | detector.is_at_limit(spans)
-        times_s = [seconds, spans["busy"] / rate_hz, seconds * spans["is_unsettled"], seconds * is_glowing]
-        parts = np.array([*times_s, *(seconds * levels)])
-        # Added in order, so that the rounding does not depend on how the spans were batched.
-        before = [self.live_s, self.busy_s, self.unsettled_s, self.glowing_s, *self.levels_v_s]
-        after = np.column_stack([before, parts]).cumsum(axis=1)[:, -1]
-        (self.live_s, self.busy_s, self.unsettled_s, self.glowing_s), self.levels_v_s = (
-            after[:4].tolist(),
-            after[4:],
-        )
+        self.live_s = float(_add_in_order(self.live_s, seconds))
+        self.busy_s = float(_add_in_order(self.busy_s, spans["busy"] / rate_hz))
+        self.unsettled_s = float(_add_in_order(self.unsettled_s, seconds * spans["is_unsettled"]))
+        self.glowing_s = float(_add_in_order(self.glowing_s, seconds * is_glowing))
+        log_noise = np.log(spans["noise"], dtype=float)
+        levels = np.column_stack([detector.trigger_baseline_v(spans), log_noise, detector.baselines_v(spans)])
+        self.levels_v_s = _add_in_order(self.levels_v_s, seconds[:, None] * levels)
         self.pulses += int(spans["pulses"].sum())
 
     def add_particles(self, flags: np.ndarray, counts: np.ndarray | None) -> None:

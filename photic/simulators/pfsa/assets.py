@@ -28,7 +28,7 @@ _EPOCHS = 6  # Thirty would gain under half a point.
 _BEADS_PER_ML = 10_000
 _MAKERS = (
     "simulators/pfsa/*.py",
-    "dsp/pulse*.py",
+    "dsp/*.py",
     "pipelines/pfsa/*.py",
     "models/particles/*.py",
     "calibration/beads.py",

@@ -102,7 +102,9 @@ class Head:
         noise = self._random.standard_normal((frames, 6), np.float32)
         self.position += frames
         self._pulses = self._pulses[self._pulses[:, 0] + _TAIL_SIGMAS * self._pulses[:, 1] > self.position]
-        return _detect(light, noise, *offsets, self._amplifiers)
+        counts = np.empty((frames, 5), np.int16)
+        _detect(light, noise, offsets[0], (offsets[1] - offsets[0]) / frames, self._amplifiers, counts)
+        return counts
 
     def _offsets(self, position: int) -> np.ndarray:
         time_s = position / self.setup.rate_hz
@@ -163,14 +165,17 @@ def _add_pulses(light: np.ndarray, first_times: np.ndarray, pulses: np.ndarray) 
 
 @kernel
 def _detect(
-    light: np.ndarray, noise: np.ndarray, offsets: np.ndarray, end_offsets: np.ndarray, amplifiers: np.ndarray
-) -> np.ndarray:
+    light: np.ndarray,
+    noise: np.ndarray,
+    offsets: np.ndarray,
+    drift: np.ndarray,
+    amplifiers: np.ndarray,
+    counts: np.ndarray,
+) -> None:
     """Add shot, amplifier and shared noise and drift; then low-pass, round and clip.
 
     A sample holds hundreds of photoelectrons even in stray light, so their Poisson law is drawn as normal.
     """
-    counts = np.empty(light.shape, np.int16)
-    drift = (end_offsets - offsets) / len(light)
     for frame in range(len(light)):
         shared = _SHARED_NOISE_COUNTS * noise[frame, 5]
         for channel in range(5):
@@ -180,4 +185,3 @@ def _detect(
             level += offsets[channel] + drift[channel] * frame
             amplifiers[channel] += (1 - _AMPLIFIER_POLE) * (level - amplifiers[channel])
             counts[frame, channel] = min(32767.0, max(-32768.0, np.rint(amplifiers[channel])))
-    return counts

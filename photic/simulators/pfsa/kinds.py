@@ -92,6 +92,7 @@ KINDS = (
 
 def concentrations(mixture: Mixture, per_ml: float) -> np.ndarray:
     """Particles per mL of each of `KINDS`. A category's share is split evenly among its kinds."""
+    mixture = [mixture] if isinstance(mixture, str) else mixture
     shares = mixture if isinstance(mixture, Mapping) else dict.fromkeys(mixture, 1.0)
     amounts = np.zeros(len(KINDS))
     for name, share in shares.items():
@@ -99,5 +100,7 @@ def concentrations(mixture: Mixture, per_ml: float) -> np.ndarray:
         if not members.any():
             known = ", ".join([*CATEGORIES, *(kind.name for kind in KINDS)])
             raise UsageError(f"The simulator has no '{name}'. It has: {known}.")
+        if not 0 <= share < np.inf:
+            raise UsageError(f"The share of '{name}' must be zero or more, not {share}.")
         amounts[members] += share / members.sum()
     return amounts * per_ml / amounts.sum() if amounts.any() else amounts

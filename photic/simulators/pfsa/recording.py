@@ -1,5 +1,6 @@
 """A stretch of simulated signal as arrays, with its truth."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,10 +59,14 @@ def simulate(
     setup: Setup = Setup(),  # noqa: B008
 ) -> Recording:
     """Record a mixture for a time, or for as long as about that many particles take. `{}` is a blank."""
+    if not 0 <= per_ml < math.inf:
+        raise UsageError(f"The particles per mL must be zero or more, not {per_ml}.")
     if seconds is None:
-        if particles is None:
-            raise UsageError("Say how much to simulate: give seconds or particles.")
+        if particles is None or not per_ml:
+            raise UsageError("Say how much to simulate: give seconds, or particles and their number per mL.")
         seconds = particles / (per_ml * setup.flow_ml_per_s)
+    if not 0 <= seconds < math.inf:
+        raise UsageError(f"A recording cannot last {seconds} seconds.")
     water = concentrations(mixture, per_ml)
     head = Head(lambda _: water, setup, seed)
     head.arrivals = []

@@ -157,7 +157,7 @@ class DriftingCard(Digitiser):
     def _start(self):
         self.sampled_s, self.has_overflowed = self.now_s, False
 
-    def _stop(self):
+    def stop(self):
         pass
 
     def _read_block(self):

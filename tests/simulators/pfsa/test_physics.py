@@ -52,7 +52,8 @@ def test_detectors_add_shot_noise_and_drift_then_filter_and_clip():
     random = np.random.default_rng(0)
     light = np.linspace(0, 50_000, 1000, dtype=np.float32).reshape(-1, 5)
     noise = random.standard_normal((200, 6), np.float32)
-    counts = head._detect(light, noise, np.zeros(5), np.full(5, 200.0), np.zeros(5))
+    counts = np.empty((200, 5), np.int16)
+    head._detect(light, noise, np.zeros(5), np.ones(5), np.zeros(5), counts)
     level = (
         light + np.sqrt(1.3 * 0.05 * light + 9) * noise[:, :5] + 0.8 * noise[:, 5:] + np.arange(200)[:, None]
     )
@@ -93,3 +94,17 @@ def test_the_truth_marks_the_peaks_and_matches_pulses():
 def test_a_misspelt_kind_is_refused():
     with pytest.raises(UsageError, match=r"no 'Microcystes'.*Microcystis"):
         concentrations(["Microcystes"], 1)
+
+
+@pytest.mark.parametrize(
+    ("mixture", "amounts"),
+    [
+        ("Chlorella", {"seconds": -1}),
+        ("Chlorella", {"particles": 10, "per_ml": 0}),
+        ("Chlorella", {"seconds": 1, "per_ml": -5}),
+        ({"Chlorella": 2, "Synedra": -1}, {"seconds": 1}),
+    ],
+)
+def test_an_impossible_recording_is_refused(mixture, amounts):
+    with pytest.raises(UsageError, match=r"zero or more|cannot last|how much"):
+        simulate(mixture, **amounts)
