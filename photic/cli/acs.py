@@ -25,7 +25,12 @@ Recordings = Annotated[list[Path], Argument(metavar="IN...", help="Recordings, o
 DeviceFile = Annotated[Path | None, Option(help="The meter's .dev file, or OOI's calibration CSV.")]
 Ctd = Annotated[
     list[Path] | None,
-    Option("--ctd", "--tsg", help="A CTD's or TSG's log, .cnv file or table, or a folder; repeatable."),
+    Option(
+        "--ctd",
+        "--tsg",
+        metavar="PATH",
+        help="A CTD's or TSG's log, .cnv file or table, or a folder; repeatable.",
+    ),
 ]
 CtdFields = Annotated[
     str | None, Option(help="A log line's values, such as temperature,conductivity,pressure.")
@@ -68,7 +73,8 @@ def process(
     ctd: Ctd = None,
     ctd_fields: CtdFields = None,
     gps: Annotated[
-        list[Path] | None, Option(help="A log of NMEA sentences, a table or a folder; repeatable.")
+        list[Path] | None,
+        Option(metavar="PATH", help="A log of NMEA sentences, a table or a folder; repeatable."),
     ] = None,
     temperature: Annotated[
         float | None, Option(help="The water's, in degrees C, where no CTD gives it.")
@@ -205,7 +211,7 @@ def lag(
 
 @app.command()
 def plot(
-    results: Annotated[list[Path], Argument(help="Spectra in a .csv, .h5 or SeaBASS file.")],
+    results: Annotated[list[Path], Argument(metavar="IN...", help="Spectra in a .csv, .h5 or SeaBASS file.")],
     output: Output,
     kind: Annotated[str | None, Option(help="spectra, profile or transect; by default, what suits.")] = None,
     scheduler: Scheduler = None,

@@ -11,7 +11,7 @@ from photic.errors import UsageError
 from photic.formats.hdf5 import read_hdf5
 from photic.formats.output import write_tables
 from photic.formats.text_table import read_table
-from photic.instruments.acs import plots
+from photic.instruments.acs import results
 from photic.instruments.acs.instrument import Acs
 from photic.instruments.acs.seabass import SeabassWriter
 from photic.pipelines.acs.settings import AcsSettings
@@ -41,6 +41,7 @@ def test_the_guide(photic, tmp_path, monkeypatch):
     truth = water_at(cast["depth"].astype(float)).absorption(np.array(cast.schema.axes["wavelength"].values))
     assert abs(np.mean(cast["a"] - truth)) < 0.001  # The drift is 0.01.
     sizes = read_table("sizes.csv")
+    assert "brewin2010" in said["sizes.csv"].err
     assert sizes.numbers("simulated").all()
     assert sizes.numbers("depth")[sizes.numbers("micro").argmax()] in (12.5, 13.5)
 
@@ -144,11 +145,12 @@ def test_a_campaign_gives_what_the_plain_command_gives(photic, small):
 @pytest.mark.parametrize("name", ["x.csv", "x.h5", "x.sb"])
 def test_a_large_file_is_thinned_as_it_is_read_for_a_plot(photic, small, monkeypatch, name):
     assert photic(*small, "--timezone", "UTC", "--corrections", "none", "-o", name).status == 0
-    whole = plots._load(Path(name))
-    monkeypatch.setattr(plots, "_MOST_BYTES", Path(name).stat().st_size // 2 - 1)
-    monkeypatch.setattr(plots, "_HEADER_LINES", 60)
-    thinned = plots._load(Path(name))
+    whole = results.load_results(Path(name))
+    monkeypatch.setattr(results, "_MOST_BYTES", Path(name).stat().st_size // 2 - 1)
+    monkeypatch.setattr(results, "_HEADER_LINES", 60)
+    thinned = results.load_results(Path(name))
     assert "one row in 3" in thinned.title and len(thinned.columns["time"]) < 0.6 * len(whole.columns["time"])
+    assert "(simulated)" in thinned.title
     assert np.isin(thinned.columns["time"], whole.columns["time"]).all()
 
 

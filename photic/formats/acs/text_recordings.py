@@ -16,7 +16,9 @@ from photic.formats.acs.spectra import Spectra
 from photic.formats.long_text import first_lines, line_blocks
 from photic.formats.table import NO_TIME
 from photic.formats.table_layout import name_key
+from photic.threads import core_count, map_on_threads
 
+_MOST_THREADS = 4  # More would only wait for the one that reads the lines.
 _DAT_LABEL = re.compile(r"(?i)(?:^|\s)([ac])(\d{3}(?:[.,]\d+)?)(?=\s|$)")
 
 
@@ -102,24 +104,26 @@ def read_dat(path: Path, header: DatHeader) -> Iterator[Spectra]:
     def trailing(values: np.ndarray, position: int, *name_starts: str) -> np.ndarray:
         named = (n for n, name in enumerate(header.trailing_names) if name.startswith(name_starts))
         column = first_trailing + next(named, position)
-        return values[:, column] if column < header.width else np.full(len(values), np.nan)
+        return values[:, column].copy() if column < header.width else np.full(len(values), np.nan)
 
-    for lines in line_blocks(path, header.lines):
+    def parse(lines: pl.Series) -> Spectra:
         values = _numbers(lines, header.width)
         values = values[_is_counter(values[:, 0])]
         has_depth = any(header.device.depth_calibration)
-        yield Spectra(
+        return Spectra(
             header.device.wavelengths_nm,
             np.array([values[:, columns] for columns in header.tube_columns], np.float32),
-            values[:, 0].astype(np.int64),
-            np.full(len(values), NO_TIME),
-            trailing(values, 0, "itemp", "int", "tint"),
-            trailing(values, 3, "etemp", "ext", "text"),
-            trailing(values, 2, "depth", "press") if has_depth else np.full(len(values), np.nan),
-            len(lines) - len(values),
-            header.counts_from_power_on,
-            header.packets_per_row,
+            elapsed_ms=values[:, 0].astype(np.int64),
+            arrival_ns=np.full(len(values), NO_TIME),
+            t_internal=trailing(values, 0, "itemp", "int", "tint"),
+            t_external=trailing(values, 3, "etemp", "ext", "text"),
+            depth_m=trailing(values, 2, "depth", "press") if has_depth else np.full(len(values), np.nan),
+            damaged=len(lines) - len(values),
+            counts_from_power_on=header.counts_from_power_on,
+            packets_per_row=header.packets_per_row,
         )
+
+    return map_on_threads(parse, line_blocks(path, header.lines), min(core_count(), _MOST_THREADS))
 
 
 def read_inlinino_csv(path: Path, header_mark: str) -> Iterator[Spectra]:

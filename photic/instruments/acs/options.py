@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from photic.errors import UsageError
+from photic.errors import UsageError, check_choice
 from photic.formats.ship_lines import DateOrder, SeabirdField
 from photic.formats.time_zones import check_timezone
 from photic.pipelines.acs.settings import Processing
@@ -74,8 +74,7 @@ def _usual_product(options: FileOptions) -> str:
 
 def choose_stream(product: str | None, options: FileOptions) -> str:
     product = product or _usual_product(options)
-    if product not in PRODUCTS:
-        raise UsageError(f"'{product}' is not a product. Choose from: {', '.join(PRODUCTS)}.")
+    check_choice("product", product, PRODUCTS)
     if not options.corrections and (product != "spectra" or options.ctd or options.gps):
         raise UsageError("--corrections none stops at the device calibration: it neither merges nor bins.")
     if product in ("particulate", "filtered") and options.switching == "none":

@@ -45,6 +45,7 @@ class Report:
     corrections: list[str] = field(default_factory=list)
     """Each combination that ran on some row."""
     notes: list[str] = field(default_factory=list)
+    _retrieval: str = field(default="", repr=False)
     _row_flags: Counter[str] = field(default_factory=Counter, repr=False)
 
     def add(self, table: Table) -> None:
@@ -55,6 +56,7 @@ class Report:
         if table.schema.name == self.product:
             self.rows += len(table)
             self._row_flags.update(_count_flags(table["flags"]))
+            self._retrieval = table.schema.attrs.get("retrieval", "")
             if "corrections" in table.schema:
                 self.corrections = list(dict.fromkeys(self.corrections + corrections_in(table)))
 
@@ -69,6 +71,8 @@ class Report:
                 f"These {self.product} include the filtered water, unmarked: detect marks none. "
                 "To have it flagged, give --switching schedule or --valve."
             )
+        if self._retrieval:  # A CSV has nowhere to say it.
+            self.notes.append(f"Used {self._retrieval}.")
         if chain.device.is_simulated:
             self.notes.append("These data are from a simulated meter.")
         if time is None:

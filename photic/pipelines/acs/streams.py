@@ -1,7 +1,8 @@
 """The ac-s's streams and their columns."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,7 +15,9 @@ from photic.pipelines.acs import flags
 from photic.pipelines.acs.rows import Rows
 from photic.pipelines.acs.settings import Processing
 from photic.pipelines.base import event
-from photic.pipelines.pigments import PigmentStage
+
+if TYPE_CHECKING:
+    from photic.pipelines.pigments import PigmentStage
 
 METER = "meter"
 DOWN, UP = 0, 1
@@ -50,6 +53,18 @@ _FILTER_HEALTH = (
     Column("stuck", "u1", description="1 if the period looked like total water"),
 )
 _RESIDUAL = Column("residual_temperature", "f4", "degree_C", "the temperature error that was removed")
+_POC = Column("poc", "f4", "mg m-3", f"{POC_PER_CP660} cp(660), a rough guide")
+_GAP = (
+    Column("gap_index", "u1", description="the last channel before the filter gap"),
+    *(Column(f"gap_{tube}", "f4", "m-1", f"the step in {tube} at the filter gap") for tube in "ac"),
+)
+_BINNED = (*_WATER, _COUNT, *_SUMMARY)
+_VIEWS = {
+    "spectra": (View("curves", "Absorption and attenuation", ("a", "c")),),
+    "bins": (View("series", "Total water", ("line_height", "beam_attenuation")),),
+    "particulate": (View("curves", "Particulate absorption", ("ap",)),),
+    "profiles": (View("profile", "Attenuation at 660 nm", ("beam_attenuation",), "depth", "cast"),),
+}
 _CHANNEL_COUNTS = (
     Column("failed_channels", "u1", description="below 700 nm, outside -0.005 to 12 in the worse tube"),
     Column("suspect_channels", "u1", description="below 700 nm, outside 0.001 to 10 but not failed"),
@@ -80,6 +95,32 @@ def measured_schema(time: Column, wavelengths_nm: np.ndarray, attrs: Mapping[str
     return Schema("spectra", columns, views, {**attrs, "corrections": "none"})
 
 
+@dataclass(frozen=True)
+class _Layout:
+    """How one corrected stream differs from the others."""
+
+    place: tuple[Column, ...]
+    """The first columns, which its pigments carry too."""
+    scalars: tuple[Column, ...]
+    part: str = ""
+    """Of the water: a key of `_PARTS`."""
+    has_residual: bool = False
+    binning: str = ""
+
+
+def _layouts(settings: Processing, time: Column) -> dict[str, _Layout]:
+    bin_place = (replace(time, description=f"{time.description}; the bin's start"), *_POSITION, _DEPTH)
+    in_time, in_depth = f"{settings.bin_s:g} s", f"{settings.bin_m:g} m"
+    of_total, of_particles = settings.residual_temperature is True, settings.residual_temperature is not False
+    return {
+        "spectra": _Layout((time, *_METER, *_POSITION, _DEPTH), (*_WATER, *_GAP), "", of_total),
+        "bins": _Layout(bin_place, _BINNED, "", of_total, in_time),
+        "filtered": _Layout((time, *_POSITION, _DEPTH), (*_BINNED, *_FILTER_HEALTH), "g", False, in_time),
+        "profiles": _Layout((time, *_CAST, _DEPTH, *_POSITION), _BINNED, "", of_total, in_depth),
+        "particulate": _Layout(bin_place, (*_BINNED, _POC), "p", of_particles, in_time),
+    }
+
+
 class Streams:
     """Makes the corrected streams' tables from rows."""
 
@@ -93,80 +134,33 @@ class Streams:
         self._published: dict[str, Schema] = {}
         self._label_codes: dict[str, np.ndarray] = {}
         self._at_660 = float(place_of(660, wavelengths_nm))
-        total = bool(settings.residual_temperature)
-        bin_time = replace(time, description=f"{time.description}; the bin's start")
-        self._bin_head = (bin_time, *_POSITION, _DEPTH)
-        self._profile_head = (time, *_CAST, _DEPTH, *_POSITION)
-        gap = (
-            Column("gap_index", "u1", description="the last channel before the filter gap"),
-            *(Column(f"gap_{tube}", "f4", "m-1", f"the step in {tube} at the filter gap") for tube in "ac"),
-        )
-        in_time = {"binning": f"{settings.bin_s:g} s"}
-        self.schemas = {
-            schema.name: schema
-            for schema in (
-                self._schema("spectra", (time, *_METER, *_POSITION, _DEPTH, *_WATER, *gap), "", total, {}),
-                self._schema("bins", self._binned(self._bin_head), "", total, in_time),
-                self._schema(
-                    "filtered",
-                    (*self._binned((time, *_POSITION, _DEPTH)), *_FILTER_HEALTH),
-                    "g",
-                    False,
-                    in_time,
-                ),
-                self._schema(
-                    "profiles",
-                    self._binned(self._profile_head),
-                    "",
-                    total,
-                    {"binning": f"{settings.bin_m:g} m"},
-                ),
-                self._schema(
-                    "particulate",
-                    (
-                        *self._binned(self._bin_head),
-                        Column("poc", "f4", "mg m-3", "380 cp(660), a rough guide"),
-                    ),
-                    "p",
-                    settings.residual_temperature is not False,
-                    in_time,
-                ),
-            )
-        }
+        self._layouts = _layouts(settings, time)
+        self.schemas = {name: self._schema(name, layout) for name, layout in self._layouts.items()}
 
-    @staticmethod
-    def _binned(head: tuple[Column, ...]) -> tuple[Column, ...]:
-        return (*head, *_WATER, _COUNT, *_SUMMARY)
-
-    def _schema(
-        self, name: str, head: tuple[Column, ...], part: str, has_residual: bool, attrs: Mapping[str, str]
-    ) -> Schema:
-        what = _PARTS[part]
-        a, c = f"a{part}", f"c{part}"
+    def _schema(self, name: str, layout: _Layout) -> Schema:
+        what = _PARTS[layout.part]
+        a, c = f"a{layout.part}", f"c{layout.part}"
         spectra = {a: f"absorption{what}", c: f"attenuation{what}"}
-        if part != "g":
+        if layout.part != "g":
             spectra[f"uncorrected_{a}"] = f"absorption{what}, before the scattering correction"
-        if attrs:
+        attrs = dict(self._attrs)
+        if layout.binning:
             spectra |= {f"{tube}_sd": f"standard deviation of {tube}" for tube in (a, c)}
-        cases = self._correction_labels(part, has_residual)
+            attrs["binning"] = layout.binning
+        cases = self._correction_labels(layout.part, layout.has_residual)
         labels = tuple(dict.fromkeys(cases))
         self._label_codes[name] = np.array([labels.index(case) for case in cases], np.uint8)
         columns = (
-            *head,
-            *[_RESIDUAL] * has_residual,
+            *layout.place,
+            *layout.scalars,
+            *[_RESIDUAL] * layout.has_residual,
             *(Column(key, "f4", "m-1", text, (self._axis,)) for key, text in spectra.items()),
             FLAGS,
             QC,
             *_CHANNEL_COUNTS,
             Column("corrections", "u1", description="what ran on this row", labels=labels),
         )
-        views = {
-            "spectra": (View("curves", "Absorption and attenuation", (a, c)),),
-            "bins": (View("series", "Total water", ("line_height", "beam_attenuation")),),
-            "particulate": (View("curves", "Particulate absorption", (a,)),),
-            "profiles": (View("profile", "Attenuation at 660 nm", ("beam_attenuation",), "depth", "cast"),),
-        }
-        return Schema(name, columns, views.get(name, ()), {**self._attrs, **attrs})
+        return Schema(name, columns, _VIEWS.get(name, ()), attrs)
 
     def _correction_labels(self, part: str, has_residual: bool) -> list[str]:
         """One for each combination of `_CASE_FLAGS`."""
@@ -193,7 +187,7 @@ class Streams:
     def table(self, name: str, rows: Rows, *, is_provisional: bool = False) -> Table:
         """Rows name their spectra `a` and `c`, whatever the stream calls them."""
         schema, marks = self.schemas[name], rows["flags"]
-        part = {"particulate": "p", "filtered": "g"}.get(name, "")
+        part = self._layouts[name].part
         arrays = dict(rows)
         for pattern in ("a{}", "c{}", "uncorrected_a{}", "a{}_sd", "c{}_sd") if part else ():
             arrays[pattern.format(part)] = rows[pattern.format("")]
@@ -201,7 +195,8 @@ class Streams:
         case = sum(flags.has(marks, flag) << bit for bit, flag in enumerate(_CASE_FLAGS))
         arrays["corrections"] = self._label_codes[name][case]
         if name != "spectra":
-            below, share = min(int(self._at_660), len(self._wavelengths_nm) - 2), self._at_660 % 1
+            below = min(int(self._at_660), len(self._wavelengths_nm) - 2)
+            share = self._at_660 - below
             arrays["beam_attenuation"] = (1 - share) * rows["c"][:, below] + share * rows["c"][:, below + 1]
             arrays["stuck"] = flags.has(marks, "valve_stuck")
             arrays["poc"] = POC_PER_CP660 * arrays["beam_attenuation"]
@@ -217,14 +212,16 @@ class Streams:
         tables = self._pigment_stage(name).process(absorption, {**rows, "qc": flags.grade(rows["flags"])})
         return [Table(self._as_published(table.schema, is_provisional), table.arrays) for table in tables]
 
-    def _pigment_stage(self, name: str) -> PigmentStage:
+    def _pigment_stage(self, name: str) -> "PigmentStage":
+        from photic.pipelines.pigments import PigmentStage  # Most file jobs need none of its models.
+
         is_profile = name == "profiles"
         if name not in self._stages:
             self._stages[name] = PigmentStage(
                 self._settings.pigments,
                 self._wavelengths_nm,
                 "ap" if name == "particulate" else "anw",
-                (*(self._profile_head if is_profile else self._bin_head), FLAGS, QC),
+                (*self._layouts[name].place, FLAGS, QC),
                 prefix="profile_" if is_profile else "",
                 along="depth" if is_profile else "time",
                 restart_on="cast" if is_profile else "",
