@@ -14,7 +14,7 @@ from timing import compare
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from photic import pigments
-from photic.instruments.pigments.samples import read_samples
+from photic.instruments.pigments.sample_files import read_samples
 from photic.models.pigments import optics
 from photic.models.pigments.pigment_paper import MOST_COMPONENTS, component_scores
 from photic.models.pigments.spectra import VISIBLE_NM, Spectra

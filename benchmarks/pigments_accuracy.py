@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from photic import pigments, sizes
-from photic.instruments.pigments.samples import read_samples
+from photic.instruments.pigments.sample_files import read_samples
 from photic.instruments.pigments.summary import summarise
 from photic.models.pigments.model import METHODS
 from photic.models.pigments.split import split

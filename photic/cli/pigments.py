@@ -1,20 +1,33 @@
 """`photic pigments` and `photic sizes`."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
 from photic.cli.campaign import is_campaign, run_campaign
 from photic.cli.console import Output, Scheduler, Timezone, command_group, note, print_table, progress_bar
-from photic.cli.options import Metadata, comma_list, output_option
+from photic.cli.option_groups import with_option_groups
+from photic.cli.options import Metadata, comma_list, option, output_option
 from photic.errors import UsageError
+from photic.models.pigments.choices import (
+    ChlorophyllSource,
+    Holdout,
+    Meter,
+    Quantity,
+    SplitMethod,
+    Task,
+    ThreeComponentSource,
+    Tuning,
+    Widths,
+)
 
 if TYPE_CHECKING:
     from photic.instruments.pigments.results import Result
     from photic.instruments.pigments.samples import Reading
-    from photic.models.pigments.comparison import Comparison
+    from photic.models.pigments.method import Options
     from photic.models.pigments.training import MatchUps
 
 app = command_group("Pigments from absorption spectra.")
@@ -27,61 +40,88 @@ _METHODS = {
 }
 
 Tables = Annotated[list[Path], typer.Argument(metavar="TABLE...", help="CSV, SeaBASS, or Photic's HDF5.")]
-Quantity = Annotated[
-    Literal["aph", "ap", "anw"] | None,
-    typer.Option(case_sensitive=False, help="Which absorption to read; anw is total minus water."),
+PigmentUnits = Annotated[str | None, option("Such as ng/L. Default: the file's, or mg/m3.")]
+RefitWeights = Annotated[bool, option("Fit the diagnostic pigments' weights.", "--refit-weights")]
+TuningOption = Annotated[
+    Tuning, option("Search for PLS components and Gaussian bands, or take the pigment paper's.")
 ]
-Meter = Annotated[
-    Literal["bench", "acs"] | None,
-    typer.Option(
-        case_sensitive=False, help="Spectra of an ac-s are unsmoothed. Default: by the wavelengths."
-    ),
-]
-AbsorptionUnits = Annotated[str | None, typer.Option(help="Such as 1/cm. Default: the file's, or 1/m.")]
-PigmentUnits = Annotated[str | None, typer.Option(help="Such as ng/L. Default: the file's, or mg/m3.")]
-Hplc = Annotated[list[Path] | None, typer.Option(help="Pigments in another file; may be repeated.")]
-Minutes = Annotated[float, typer.Option(min=0.001, max=1e6, help="How far apart in time a pair may be.")]
-Metres = Annotated[float, typer.Option(min=0.001, help="How far apart in depth.")]
-Kilometres = Annotated[float, typer.Option(min=0.001, help="How far apart in position.")]
-DropDoubtful = Annotated[
-    bool, typer.Option("--drop-doubtful", help="Leave out HPLC rows that disagree with their chlorophyll.")
-]
-Bands = Annotated[str | None, typer.Option(help="Train on these wavelengths only, such as 412,443,490,670.")]
-Tuning = Annotated[
-    Literal["search", "paper"],
-    typer.Option(help="Search for PLS components and Gaussian bands, or take the pigment paper's."),
-]
-Components = Annotated[int | None, typer.Option(min=1, max=50, help="A fixed number of PLS components.")]
-RefitWeights = Annotated[bool, typer.Option("--refit-weights", help="Fit the diagnostic pigments' weights.")]
-Split = Literal["stacked", "stacked-refit", "bricaud", "gaussian"]
 
 
-def _numbers(text: str | None, option: str) -> tuple[float, ...]:
+@dataclass(frozen=True)
+class _SpectraOptions:
+    quantity: Annotated[
+        Quantity | None,
+        typer.Option(case_sensitive=False, help="Which absorption to read; anw is total minus water."),
+    ] = None
+    meter: Annotated[
+        Meter | None,
+        typer.Option(
+            case_sensitive=False, help="Spectra of an ac-s are unsmoothed. Default: by the wavelengths."
+        ),
+    ] = None
+    absorption_units: Annotated[str | None, option("Such as 1/cm. Default: the file's, or 1/m.")] = None
+    timezone: Timezone = None
+
+    def reading(self, pigment_units: str | None = None) -> "Reading":
+        from photic.instruments.pigments.samples import Reading
+
+        return Reading(self.quantity, self.meter, self.absorption_units, pigment_units, self.timezone)
+
+
+@dataclass(frozen=True)
+class _PairingOptions:
+    hplc: Annotated[list[Path] | None, option("Pigments in another file; may be repeated.")] = None
+    within_minutes: Annotated[
+        float, typer.Option(min=0.001, max=1e6, help="How far apart in time a pair may be.")
+    ] = 30
+    within_metres: Annotated[float, typer.Option(min=0.001, help="How far apart in depth.")] = 2
+    within_km: Annotated[float, typer.Option(min=0.001, help="How far apart in position.")] = 5
+    drop_doubtful: Annotated[
+        bool, option("Leave out HPLC rows that disagree with their chlorophyll.", "--drop-doubtful")
+    ] = False
+
+    def match_ups(self, tables: list[Path], reading: "Reading") -> "MatchUps":
+        from photic.instruments.pigments.jobs import read_match_ups
+        from photic.instruments.pigments.matching import Window
+
+        window = Window(self.within_minutes, self.within_metres, self.within_km)
+        found = read_match_ups(
+            tables, self.hplc, reading=reading, window=window, drop_doubtful=self.drop_doubtful
+        )
+        _tell(found.notes)
+        return found
+
+
+@dataclass(frozen=True)
+class _FittingOptions:
+    bands: Annotated[str | None, option("Train on these wavelengths only, such as 412,443,490,670.")] = None
+    components: Annotated[
+        int | None, typer.Option(min=1, max=50, help="A fixed number of PLS components.")
+    ] = None
+    refit_weights: RefitWeights = False
+
+    def options(self, tuning: Tuning) -> "Options":
+        from photic.models.pigments.method import Options
+
+        return Options(tuning, self.components, _numbers(self.bands, "--bands"), self.refit_weights)
+
+
+def _numbers(text: str | None, name: str) -> tuple[float, ...]:
     try:
         numbers = tuple(map(float, (text or "").replace(",", " ").split()))
     except ValueError:
         numbers = (0,)
     if not all(0 < number < 1e6 for number in numbers):
-        raise UsageError(f"{option} takes positive numbers between commas, not '{text}'.")
+        raise UsageError(f"{name} takes positive numbers between commas, not '{text}'.")
     return numbers
 
 
 def _chlorophyll(text: str) -> Any:
-    from typing import get_args
-
-    from photic.models.pigments.published import ChlorophyllSource
-
     if text.lower() in get_args(ChlorophyllSource):
         return text.lower()
     if "," not in text or len(law := _numbers(text, "--chlorophyll")) != 2:
         raise UsageError(f"--chlorophyll takes A,B or one of {', '.join(get_args(ChlorophyllSource))}.")
     return law
-
-
-def _reading(*values: Any) -> "Reading":
-    from photic.instruments.pigments.samples import Reading
-
-    return Reading(*values)
 
 
 def _tell(notes: Iterable[str]) -> None:
@@ -101,59 +141,26 @@ def _run(
     _tell([*result.notes, f"Wrote {len(result.table)} rows to {output}."])
 
 
-def _match_ups(
-    tables: list[Path],
-    hplc: list[Path] | None,
-    reading: "Reading",
-    window: tuple[float, float, float],
-    drop: bool,
-) -> "MatchUps":
-    from photic.instruments.pigments.jobs import read_match_ups
-    from photic.instruments.pigments.matching import Window
-
-    match_ups = read_match_ups(tables, hplc, reading=reading, window=Window(*window), drop_doubtful=drop)
-    _tell(match_ups.notes)
-    return match_ups
-
-
-def _print_comparison(comparison: "Comparison") -> None:
-    from photic.instruments.pigments.summary import summarise
-
-    for title, header, rows in summarise(comparison):
-        print_table(header, rows, title)
-
-
-def _add_train(group: typer.Typer, task: Literal["pigments", "sizes"]) -> None:
+def _add_train(group: typer.Typer, task: Task) -> None:
     @group.command()
+    @with_option_groups
     def train(
+        *,
         tables: Tables,
         output: Annotated[Path, output_option("The model file, such as model.h5.")],
-        method: Annotated[str, typer.Option(help=f"One of {_METHODS[task]}.")] = "default",
-        hplc: Hplc = None,
-        within_minutes: Minutes = 30,
-        within_metres: Metres = 2,
-        within_km: Kilometres = 5,
-        drop_doubtful: DropDoubtful = False,
-        bands: Bands = None,
-        tuning: Tuning = "search",
-        components: Components = None,
-        refit_weights: RefitWeights = False,
-        quantity: Quantity = None,
-        meter: Meter = None,
-        absorption_units: AbsorptionUnits = None,
+        method: Annotated[str, option(f"One of {_METHODS[task]}.")] = "default",
+        pairing: _PairingOptions,
+        tuning: TuningOption = "search",
+        fitting: _FittingOptions,
+        spectra: _SpectraOptions,
         pigment_units: PigmentUnits = None,
-        timezone: Timezone = None,
     ) -> None:
         """Fit a model to spectra and the HPLC pigments of the same water."""
         from photic.instruments.pigments.jobs import Jobs
         from photic.instruments.pigments.summary import describe_choices, describe_training
-        from photic.models.pigments.method import Options
 
-        options = Options(tuning, components, _numbers(bands, "--bands"), refit_weights)
-        reading = _reading(quantity, meter, absorption_units, pigment_units, timezone)
-        match_ups = _match_ups(
-            tables, hplc, reading, (within_minutes, within_metres, within_km), drop_doubtful
-        )
+        options = fitting.options(tuning)
+        match_ups = pairing.match_ups(tables, spectra.reading(pigment_units))
         with progress_bar("Training"):
             model = Jobs(task).train(match_ups, output, method=method.lower(), options=options)
         print_table(*describe_training(model))
@@ -161,36 +168,29 @@ def _add_train(group: typer.Typer, task: Literal["pigments", "sizes"]) -> None:
         note(f"Wrote model {model.id} to {output}: {model.manifest.rows} match-ups of {model.trained_on}.")
 
 
-def _add_predict(group: typer.Typer, task: Literal["pigments", "sizes"]) -> None:
+def _add_predict(group: typer.Typer, task: Task) -> None:
     @group.command()
+    @with_option_groups
     def predict(
+        *,
         tables: Tables,
         output: Output,
-        model: Annotated[
-            Path | None, typer.Option(help="From train. Default: published coefficients.")
-        ] = None,
-        split: Annotated[
-            Split, typer.Option(help="How a model of a_ph gets it from a_p or a_t-w.")
-        ] = "stacked",
+        model: Annotated[Path | None, option("From train. Default: published coefficients.")] = None,
+        split: Annotated[SplitMethod, option("How a model of a_ph gets it from a_p or a_t-w.")] = "stacked",
         chlorophyll: Annotated[
             str,
-            typer.Option(
-                help="Without a model: boss2013, south-china-sea, roesler2013, gaussian, bricaud1995, "
+            option(
+                f"Without a model: {', '.join(get_args(ChlorophyllSource))}, "
                 "or A,B of your own line-height law."
             ),
         ] = "auto",
         three_component: Annotated[
-            Literal["brewin2010", "brewin2015", "south-china-sea"],
+            ThreeComponentSource,
             typer.Option(help="Without a model: the parameters of the size classes.", hidden=task != "sizes"),
         ] = "brewin2010",
-        use_hplc: Annotated[
-            bool, typer.Option("--use-hplc", help="Start from the table's own tchla.")
-        ] = False,
-        quantity: Quantity = None,
-        meter: Meter = None,
-        absorption_units: AbsorptionUnits = None,
+        use_hplc: Annotated[bool, option("Start from the table's own tchla.", "--use-hplc")] = False,
+        spectra: _SpectraOptions,
         pigment_units: PigmentUnits = None,
-        timezone: Timezone = None,
         metadata: Metadata = None,
         scheduler: Scheduler = None,
     ) -> None:
@@ -207,54 +207,50 @@ def _add_predict(group: typer.Typer, task: Literal["pigments", "sizes"]) -> None
             chlorophyll=_chlorophyll(chlorophyll),
             three_component=three_component,
             use_hplc=use_hplc,
-            reading=_reading(quantity, meter, absorption_units, pigment_units, timezone),
+            reading=spectra.reading(pigment_units),
             metadata=metadata,
         )
 
 
-def _add_compare(group: typer.Typer, task: Literal["pigments", "sizes"]) -> None:
+def _add_compare(group: typer.Typer, task: Task) -> None:
     @group.command()
+    @with_option_groups
     def compare(
+        *,
         tables: Tables,
         output: Annotated[Path | None, output_option("A folder, or a .csv, for scores and pictures.")] = None,
         method: Annotated[
-            list[str] | None, typer.Option(help=f"May be repeated: all, published, {_METHODS[task]}.")
+            list[str] | None, option(f"May be repeated: all, published, {_METHODS[task]}.")
         ] = None,
         holdout: Annotated[
-            Literal["auto", "year", "cruise", "test", "leave-one-out", "permutations", "ratios"],
-            typer.Option(help="Which rows test. Default: by year, else by cruise, else a random test set."),
+            Holdout, option("Which rows test. Default: by year, else by cruise, else a random test set.")
         ] = "auto",
         against: Annotated[
-            Path | None, typer.Option(help="Train on every row, and test on this table.")
+            Path | None, option("Train on every row, and test on this table, which must name its own units.")
         ] = None,
-        repeats: Annotated[int | None, typer.Option(min=1, max=10_000, help="Default: the paper's.")] = None,
+        repeats: Annotated[
+            int | None,
+            typer.Option(min=1, max=10_000, help="Of permutations or ratios. Default: the paper's."),
+        ] = None,
         reconstructed: Annotated[
-            bool, typer.Option(help="Also score on a_ph rebuilt from chlorophyll or from a_t-w.")
+            bool, option("Also score on a_ph rebuilt from chlorophyll or from a_t-w.")
         ] = task == "sizes",
-        hplc: Hplc = None,
-        within_minutes: Minutes = 30,
-        within_metres: Metres = 2,
-        within_km: Kilometres = 5,
-        drop_doubtful: DropDoubtful = False,
-        bands: Bands = None,
-        tuning: Tuning = "paper",
-        components: Components = None,
-        refit_weights: RefitWeights = False,
-        quantity: Quantity = None,
-        meter: Meter = None,
-        absorption_units: AbsorptionUnits = None,
+        pairing: _PairingOptions,
+        tuning: TuningOption = "paper",
+        fitting: _FittingOptions,
+        spectra: _SpectraOptions,
         pigment_units: PigmentUnits = None,
-        timezone: Timezone = None,
     ) -> None:
         """Score methods on samples that they were not trained on."""
         from photic.instruments.pigments.jobs import Jobs
-        from photic.models.pigments.method import Options
+        from photic.instruments.pigments.summary import summarise
 
-        options = Options(tuning, components, _numbers(bands, "--bands"), refit_weights)
-        reading = _reading(quantity, meter, absorption_units, pigment_units, timezone)
-        window = (within_minutes, within_metres, within_km)
-        match_ups = _match_ups(tables, hplc, reading, window, drop_doubtful)
-        other = _match_ups([against], None, _reading(quantity), window, drop_doubtful) if against else None
+        options = fitting.options(tuning)
+        match_ups, other = pairing.match_ups(tables, spectra.reading(pigment_units)), None
+        if against:
+            other = replace(pairing, hplc=None).match_ups(
+                [against], _SpectraOptions(spectra.quantity).reading()
+            )
         with progress_bar("Comparing") as progress:
             comparison = Jobs(task).compare(
                 match_ups,
@@ -267,12 +263,10 @@ def _add_compare(group: typer.Typer, task: Literal["pigments", "sizes"]) -> None
                 reconstructed=reconstructed,
                 progress=progress,
             )
-        _print_comparison(comparison)
-        note(
-            f"Wrote every statistic, and pictures, to {output}."
-            if output
-            else "-o DIR adds every statistic, and pictures."
-        )
+        for title, header, rows in summarise(comparison):
+            print_table(header, rows, title)
+        more = "every statistic, and pictures"
+        note(f"Wrote {more}, to {output}." if output else f"-o DIR adds {more}.")
 
 
 for _add in (_add_train, _add_predict, _add_compare):
@@ -281,51 +275,47 @@ for _add in (_add_train, _add_predict, _add_compare):
 
 
 @app.command()
+@with_option_groups
 def split(
+    *,
     tables: Tables,
     output: Output,
-    method: Annotated[Split, typer.Option(help="stacked is the stacked-constraints model.")] = "stacked",
-    model: Annotated[Path | None, typer.Option(help="Lends its fit to bricaud or stacked-refit.")] = None,
-    quantity: Quantity = None,
-    meter: Meter = None,
-    absorption_units: AbsorptionUnits = None,
-    timezone: Timezone = None,
+    method: Annotated[SplitMethod, option("stacked is the stacked-constraints model.")] = "stacked",
+    model: Annotated[Path | None, option("Lends its fit to bricaud or stacked-refit.")] = None,
+    spectra: _SpectraOptions,
     metadata: Metadata = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Separate phytoplankton absorption from a_t-w or a_p."""
-    from photic.instruments.pigments import products
+    from photic.instruments.pigments.products import split
 
-    reading = _reading(quantity, meter, absorption_units, None, timezone)
     _run(
-        products.split,
+        split,
         tables,
         output,
         scheduler,
         method=method,
         model=model,
-        reading=reading,
+        reading=spectra.reading(),
         metadata=metadata,
     )
 
 
 @app.command()
+@with_option_groups
 def decompose(
+    *,
     tables: Tables,
     output: Output,
-    widths: Annotated[Literal["paper", "chase"], typer.Option(help="Whose band widths.")] = "paper",
-    weighted: Annotated[bool, typer.Option("--weighted", help="By the file's standard deviations.")] = False,
-    quantity: Quantity = None,
-    meter: Meter = None,
-    absorption_units: AbsorptionUnits = None,
-    timezone: Timezone = None,
+    widths: Annotated[Widths, option("Whose band widths.")] = "paper",
+    weighted: Annotated[bool, option("By the file's standard deviations.", "--weighted")] = False,
+    spectra: _SpectraOptions,
     scheduler: Scheduler = None,
 ) -> None:
     """Fit 12 Gaussian pigment bands, and a non-algal term, to each spectrum."""
-    from photic.instruments.pigments import products
+    from photic.instruments.pigments.products import decompose
 
-    reading = _reading(quantity, meter, absorption_units, None, timezone)
-    _run(products.decompose, tables, output, scheduler, widths=widths, weighted=weighted, reading=reading)
+    _run(decompose, tables, output, scheduler, widths=widths, weighted=weighted, reading=spectra.reading())
 
 
 @sizes_app.command("hplc")
@@ -338,7 +328,7 @@ def from_hplc(
     scheduler: Scheduler = None,
 ) -> None:
     """Size classes from diagnostic pigments, without any spectra."""
-    from photic.instruments.pigments import products
+    from photic.instruments.pigments.products import from_hplc
 
-    reading = _reading(None, None, None, pigment_units, timezone)
-    _run(products.from_hplc, tables, output, scheduler, refit_weights=refit_weights, reading=reading)
+    reading = _SpectraOptions(timezone=timezone).reading(pigment_units)
+    _run(from_hplc, tables, output, scheduler, refit_weights=refit_weights, reading=reading)

@@ -19,10 +19,31 @@ def place_of(wanted: np.ndarray | float, rising: np.ndarray) -> np.ndarray:
     return np.asarray(np.interp(wanted, rising, np.arange(len(rising))))
 
 
+def nearest(source_nm: np.ndarray, wanted_nm: np.ndarray) -> np.ndarray:
+    """The index of the sample nearest each wanted wavelength; of two as near, the first."""
+    return np.searchsorted((source_nm[1:] + source_nm[:-1]) / 2, wanted_nm)
+
+
 def even_positions(count: int, most: int) -> np.ndarray:
     """At most `most` of `count` positions, each in the middle of an equal share."""
     taken = min(count, most)
     return ((np.arange(taken) + 0.5) * count / max(taken, 1)).astype(int)
+
+
+def bridge_gaps(source_nm: np.ndarray, spectra: np.ndarray) -> np.ndarray:
+    """Rows with straight lines across their missing samples, and their ends held. An empty row is zeros."""
+    is_known = np.isfinite(spectra)
+    count, places = len(source_nm), np.arange(len(source_nm), dtype=np.int32)
+    before = np.maximum.accumulate(np.where(is_known, places, -1), axis=1)
+    after = np.minimum.accumulate(np.where(is_known, places, count)[:, ::-1], axis=1)[:, ::-1]
+    bridged = np.where(is_known, spectra, 0)
+    rows, bands = np.nonzero(~is_known & is_known.any(axis=1, keepdims=True))
+    below, above = before[rows, bands], after[rows, bands]
+    below, above = np.where(below < 0, above, below), np.where(above == count, below, above)
+    span_nm = np.where(above > below, source_nm[above] - source_nm[below], np.inf)
+    rise = spectra[rows, above] - spectra[rows, below]
+    bridged[rows, bands] = spectra[rows, below] + rise * (source_nm[bands] - source_nm[below]) / span_nm
+    return bridged
 
 
 def _bracket(source_nm: np.ndarray, target_nm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

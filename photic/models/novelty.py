@@ -29,9 +29,8 @@ class Novelty(ArrayFields):
         """In units of the limit, so above 1 is unfamiliar. NaN for a row with a missing value."""
         nearest = np.empty(len(features))
         for block in row_blocks(len(features), len(self.references)):
-            nearest[block] = squared_distances(self._coordinates(features[block]), self.references).min(
-                axis=1
-            )
+            coordinates = self._coordinates(features[block])
+            nearest[block] = squared_distances(coordinates, self.references).min(axis=1)
         return np.sqrt(nearest) / self.limit
 
     def is_unfamiliar(self, features: np.ndarray) -> np.ndarray:

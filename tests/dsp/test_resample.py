@@ -8,6 +8,20 @@ SPECTRUM = np.random.default_rng(1).normal(size=40)
 TARGET_NM = np.arange(390.0, 560)
 
 
+def test_gaps_are_bridged_as_numpy_interpolates_each_row():
+    is_missing = np.random.default_rng(2).random((50, 40)) < np.linspace(0, 0.9, 50)[:, None]
+    expected = [np.interp(SOURCE_NM, SOURCE_NM[~gaps], SPECTRUM[~gaps]) for gaps in is_missing]
+    np.testing.assert_allclose(
+        resample.bridge_gaps(SOURCE_NM, np.where(is_missing, np.nan, SPECTRUM)), expected
+    )
+    assert not resample.bridge_gaps(SOURCE_NM, np.full((1, 40), np.inf)).any()
+
+
+def test_the_nearest_sample_is_the_one_that_a_search_finds():
+    expected = np.abs(SOURCE_NM[:, None] - TARGET_NM).argmin(axis=0)
+    np.testing.assert_array_equal(resample.nearest(SOURCE_NM, TARGET_NM), expected)
+
+
 def test_interpolation_equals_numpys_and_scipys_and_holds_the_ends():
     linear = SPECTRUM @ resample.linear_matrix(SOURCE_NM, TARGET_NM)
     np.testing.assert_allclose(linear, np.interp(TARGET_NM, SOURCE_NM, SPECTRUM), atol=1e-12)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -43,6 +44,8 @@ ABSORPTION_ALIASES = {
 PER_METRE = {"1/m": 1.0, "1/cm": 100.0, "1/mm": 1000.0}
 MG_PER_M3 = {"mg/m3": 1.0, "ug/l": 1.0, "ng/ml": 1.0, "ng/l": 1e-3, "ug/m3": 1e-3, "mg/l": 1e3}
 _FILL_VALUES = (-9999, -999, -99.99, -99, -9.99)
+_HIGHEST_FILL = -9
+"""No absorption is this negative: such a value stands for none, as -999.9 or -8888 do."""
 _BELOW_DETECTION = -8888
 _BELOW_DETECTION_WORDS = r"(?i)^(<.*|n\.?d\.?|b\.?d\.?l?\.?|lod|bql)$"
 USED_NM = (350, 800)
@@ -52,6 +55,7 @@ _UNIT_SUFFIX = re.compile(r"(.*?)\s*[(\[]([^()\[\]]*[/\-⁻][^()\[\]]*)[)\]]")
 _BAND = re.compile(r"([a-z]*)(\d{3}(?:\.\d+)?)(?:nm)?(sd)?")
 
 
+@cache
 def _unit_key(units: str) -> str:
     """`µg L⁻¹` and `ug/l` are one unit, as are `m^-1` and `1/m`."""
     plain = unicodedata.normalize("NFKC", units).lower().replace("μ", "u").replace("−", "-")
@@ -95,9 +99,7 @@ def check_band_count(table: TextTable, count: int) -> None:
 
 def absorption_numbers(table: TextTable, columns: list[str], units: str | None) -> np.ndarray:
     values = table.matrix(columns)
-    odd = np.flatnonzero((values <= max(_FILL_VALUES)) | (values > _LARGEST_VALUE))
-    is_unknown = np.isin(values.flat[odd], (*_FILL_VALUES, _BELOW_DETECTION))
-    values.flat[odd[is_unknown | (np.abs(values.flat[odd]) > _LARGEST_VALUE)]] = np.nan
+    values[(values <= _HIGHEST_FILL) | (values > _LARGEST_VALUE)] = np.nan
     values *= [_factor(table, column, PER_METRE, units, "--absorption-units") for column in columns]
     return values
 

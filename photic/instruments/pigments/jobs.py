@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -12,15 +13,22 @@ from photic.formats.atomic import check_output
 from photic.formats.output import write_tables
 from photic.formats.paths import Paths, as_paths
 from photic.instruments.pigments.matching import Window, match
-from photic.instruments.pigments.results import Result, in_blocks
-from photic.instruments.pigments.samples import Reading, read_samples
+from photic.instruments.pigments.results import Files, Result, work_through
+from photic.instruments.pigments.sample_files import read_in_parts, read_samples
+from photic.instruments.pigments.samples import Reading, Samples
 from photic.models.pigments import comparison, optics, training
-from photic.models.pigments.choices import ChlorophyllSource, Holdout, SplitMethod, Task, ThreeComponentSource
+from photic.models.pigments.choices import (
+    ChlorophyllSource,
+    Holdout,
+    Quantity,
+    SplitMethod,
+    Task,
+    ThreeComponentSource,
+)
 from photic.models.pigments.estimates import LINE_HEIGHT, Retrieval, estimate_columns
 from photic.models.pigments.method import Options
 from photic.models.pigments.model import Model, load_model
 from photic.models.pigments.published import Published
-from photic.models.pigments.spectra import Spectra
 from photic.models.pigments.training import MatchUps
 from photic.progress import Progress, no_progress
 
@@ -36,11 +44,10 @@ def read_match_ups(
     drop_doubtful: bool = False,
 ) -> MatchUps:
     """Spectra with their pigments, from the same rows or from `hplc`. Its `notes` say what was found."""
-    reading = reading or Reading()
-    spectra = read_samples(table, reading, pigments=not hplc)
-    match_ups, notes = match(
-        spectra, read_samples(hplc, reading) if hplc else None, reading.quantity, window or Window()
-    )
+    reading, tables, bottle_files = reading or Reading(), as_paths(table), as_paths(hplc or ())
+    spectra = read_samples(tables, reading, pigments=not bottle_files)
+    bottles = read_samples(bottle_files, reading) if bottle_files else None
+    match_ups, notes = match(spectra, bottles, reading.kinds(*get_args(Quantity)), window or Window())
     if len(doubtful := match_ups.ids[match_ups.doubtful]):
         named = ", ".join(doubtful[:_MOST_NAMED]) + " and others" * (len(doubtful) > _MOST_NAMED)
         fate = "They are left out." if drop_doubtful else "They are kept; --drop-doubtful leaves them out."
@@ -51,14 +58,22 @@ def read_match_ups(
         match_ups = match_ups.take(~match_ups.doubtful)
     if negative := (match_ups.spectra.values < 0).any(axis=1).sum():
         notes.append(f"{negative} spectra have negative absorption somewhere, which is used as it is.")
-    sources = (*as_paths(table), *as_paths(hplc or ()))
-    return replace(
-        match_ups, sources=sources, notes=(f"{len(match_ups)} match-ups of {match_ups.spectra}.", *notes)
-    )
+    summary = f"{len(match_ups)} match-ups of {match_ups.spectra}."
+    return replace(match_ups, sources=(*tables, *bottle_files), notes=(summary, *notes))
 
 
 def _match_ups(table: Paths | MatchUps) -> MatchUps:
     return table if isinstance(table, MatchUps) else read_match_ups(table)
+
+
+def _retrieval(published: Published, model: Model | None, split: SplitMethod) -> Retrieval:
+    if model is None:
+        return published
+    if model.manifest.task != published.task:
+        raise UsageError(f"This is a model of {model.manifest.task}, not of {published.task}.")
+    if published != Published(published.task):
+        raise UsageError("Published coefficients and a model cannot both be used. Leave one out.")
+    return replace(model, split_method=split)
 
 
 @dataclass(frozen=True)
@@ -77,7 +92,7 @@ class Jobs:
         match_ups = _match_ups(table)
         if output is not None:
             check_output(Path(output), match_ups.sources)
-        with threadpool_limits(1):  # The matrices are small, and PLS's search has threads of its own.
+        with threadpool_limits(1):  # The methods have threads of their own.
             model = training.fit(match_ups, self.task, method, options)
         if output is not None:
             model.save(output, match_ups.sources)
@@ -102,34 +117,29 @@ class Jobs:
         With `use_hplc`, methods that start from chlorophyll take the table's own `tchla`.
         `metadata` is a TOML file of SeaBASS headers, for an output that ends in `.sb`.
         """
-        reading, inputs = reading or Reading(), as_paths(table)
-        retrieval: Retrieval = Published(self.task, chlorophyll, three_component)
-        if isinstance(model, str | Path):
-            inputs, model = [*inputs, Path(model)], load_model(model, self.task)
-        if model is not None:
-            if model.manifest.task != self.task:
-                raise UsageError(f"This is a model of {model.manifest.task}, not of {self.task}.")
-            if (chlorophyll, three_component) != ("auto", "brewin2010"):
-                raise UsageError("Published coefficients and a model cannot both be used. Leave one out.")
-            retrieval = replace(model, split_method=split)
-        samples = read_samples(table, reading, pigments=use_hplc)
-        own = model.manifest.quantity if model else None
-        spectra = samples.spectra(reading.quantity, own, "aph", "ap", "anw")
-        if model and model.manifest.simulated and not samples.simulated:
-            raise PhoticError(f"The model was trained on simulated spectra, and {samples.source} is real.")
-        if use_hplc and not (retrieval.accepts_chlorophyll and "tchla" in samples.pigments):
-            raise UsageError("--use-hplc needs a tchla column, and a method that starts from chlorophyll.")
-        description = retrieval.describe(spectra) + "; but chlorophyll from HPLC" * use_hplc
-        has_line = spectra.covers(optics.LINE_NM[:2])
+        reading, model_file = reading or Reading(), None if isinstance(model, Model) else model
+        files = Files(as_paths(table), output, model_file, metadata)
+        trained = load_model(model, self.task) if isinstance(model, str | Path) else model
+        retrieval = _retrieval(Published(self.task, chlorophyll, three_component), trained, split)
+        kinds = reading.kinds(*([trained.manifest.quantity] if trained else []), *get_args(Quantity))
+        first, parts = read_in_parts(files.tables, reading, kinds, pigments=use_hplc)
+        how = retrieval.describe(first.spectra(*kinds)) + "; but chlorophyll from HPLC" * use_hplc
+        quantity, has_line = first.spectra(*kinds).quantity, first.spectra(*kinds).covers(optics.LINE_NM[:2])
 
-        def work(rows: slice) -> dict[str, np.ndarray]:
-            block: Spectra = spectra.take(rows)
-            arrays = retrieval.predict(block, samples.pigments["tchla"][rows] if use_hplc else None).arrays()
-            return arrays | ({"line_height": optics.line_height(block)} if has_line else {})
+        def work(block: Samples) -> dict[str, np.ndarray]:
+            if trained and trained.manifest.simulated and not block.simulated:
+                raise PhoticError(f"The model was trained on simulated spectra, and {block.source} is real.")
+            if use_hplc and not (retrieval.accepts_chlorophyll and "tchla" in block.pigments):
+                raise UsageError(
+                    "--use-hplc needs a tchla column, and a method that starts from chlorophyll."
+                )
+            spectra = block.spectra(quantity)
+            arrays = retrieval.predict(spectra, block.pigments["tchla"] if use_hplc else None).arrays()
+            return arrays | ({LINE_HEIGHT.name: optics.line_height(spectra)} if has_line else {})
 
         columns = (*estimate_columns(retrieval.names), *[LINE_HEIGHT] * has_line)
-        result = Result.of(self.task, samples, columns, in_blocks(work, len(spectra), progress), description)
-        return result.written(output, inputs, metadata)
+        samples, arrays = work_through(parts, work, columns, files.tables, progress)
+        return files.write(Result.of(self.task, samples, columns, arrays, how))
 
     def compare(
         self,

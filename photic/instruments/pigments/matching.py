@@ -14,6 +14,7 @@ from photic.models.pigments.training import MatchUps, check_units
 
 _DAY_NS = 86_400 * 10**9
 _KM_PER_DEGREE = 111.2
+_OUTSIDE = 2.0  # As a share of the window.
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ def _ids_are_coincidence(
         return False
     apart_ns = np.abs(spectra.about["time"][rows].astype(float) - bottles.about["time"][bottle_rows])
     is_dated = (spectra.about["time"][rows] != NO_TIME) & (bottles.about["time"][bottle_rows] != NO_TIME)
-    is_numbered = spectra.about["id"].tolist() == [str(row + 1) for row in range(spectra.rows)]
+    is_numbered = np.array_equal(spectra.about["id"], replace(spectra, about={}).ids)
     return is_numbered or bool(np.mean(is_dated & (apart_ns > 2 * _DAY_NS)) > 0.5)
 
 
@@ -113,30 +114,26 @@ def _separations(
     if spectra.has_time_of_day and bottles.has_time_of_day:
         separations.append(difference("time") / 60e9 / window.minutes)
     if {"latitude", "longitude"} <= shared:
-        east = ((difference("longitude") + 180) % 360 - 180) * np.cos(
-            np.radians(bottles.about["latitude"][bottle])
-        )
-        separations.append(np.hypot(difference("latitude"), east) * _KM_PER_DEGREE / window.distance_km)
+        east_deg = (difference("longitude") + 180) % 360 - 180
+        east_deg *= np.cos(np.radians(bottles.about["latitude"][bottle]))
+        separations.append(np.hypot(difference("latitude"), east_deg) * _KM_PER_DEGREE / window.distance_km)
     elif "station" in shared and not separations:
-        separations.append(
-            2.0 * (_keys(spectra.about["station"][rows]) != _keys(bottles.about["station"])[bottle])
-        )
-    if (
-        not separations
-        and len(rows)
-        and len(np.unique(spectra.about["time"][rows])) + _same_day(bottles, bottle) > 2
-    ):
-        raise PhoticError(
-            f"Dates alone cannot pair {bottles.source} with {spectra.source}: one day has several samples. "
-            "Give both an id, a time of day, a position or a station."
-        )
+        is_elsewhere = _keys(spectra.about["station"][rows]) != bottles.about["station"][bottle].lower()
+        separations.append(np.where(is_elsewhere, _OUTSIDE, 0.0))
+    if not separations and len(rows):
+        spectrum_times = len(np.unique(spectra.about["time"][rows]))
+        if spectrum_times > 1 or _same_day(bottles, bottle) > 1:
+            raise PhoticError(
+                f"Dates alone cannot pair {bottles.source} with {spectra.source}: one day has several "
+                "samples. Give both an id, a time of day, a position or a station."
+            )
     return [*separations, difference("depth") / window.depth_m] if "depth" in shared else separations
 
 
 def _same_day(bottles: Samples, bottle: int) -> int:
     """How many samples share this one's date and depth."""
     alike = [bottles.about[n] == bottles.about[n][bottle] for n in ("time", "depth") if n in bottles.about]
-    return max(int(np.all(alike, axis=0).sum()), 1)
+    return int(np.all(alike, axis=0).sum())
 
 
 def _by_time(spectra: Samples, bottles: Samples, window: Window) -> np.ndarray:
@@ -193,13 +190,13 @@ def _pair(spectra: Samples, bottles: Samples, window: Window) -> tuple[Samples, 
 
 
 def match(
-    spectra: Samples, bottles: Samples | None, quantity: Quantity | None, window: Window
+    spectra: Samples, bottles: Samples | None, kinds: Sequence[Quantity], window: Window
 ) -> tuple[MatchUps, list[str]]:
     """The match-ups, and notes on how they were made. Without `bottles`, each row has its own pigments."""
     notes = []
     if failed := spectra.has_failed.sum():
         notes.append(f"{failed} spectra failed quality control (qc 4 or 9), and are not used.")
-    chosen, rows = spectra.spectra(quantity, "aph", "ap", "anw"), np.arange(spectra.rows)
+    chosen, rows = spectra.spectra(*kinds), np.arange(spectra.rows)
     if "tchla" not in (bottles or spectra).pigments:
         remedy = "" if bottles else " If the pigments are in another file, give --hplc."
         raise PhoticError(f"{(bottles or spectra).source} has no column tchla or Tot_Chl_a.{remedy}")
@@ -218,11 +215,7 @@ def match(
         about.get("id", (bottle_rows + 1).astype(str)),
         _keys(about["cruise"]) if "cruise" in about else None,
         about["time"].view("M8[ns]").astype("M8[D]") if "time" in about else None,
-        {
-            s.quantity: s.take(rows)
-            for name, s in spectra.absorption.items()
-            if name == s.quantity != chosen.quantity
-        },
+        {other.quantity: other.take(rows) for other in spectra.absorption.values() if other is not chosen},
         simulated=spectra.simulated or bottles.simulated,
     )
     has_chlorophyll = match_ups.pigments["tchla"] > 0

@@ -34,10 +34,8 @@ def draw_all(comparison: Comparison, path_for: Callable[[str], Path]) -> None:
         return
     held_out = f"held out: {comparison.holdout}"
     for method, targets in predictions.items():
-        rows, columns = panel_grid(len(targets), 5)
-        with figure(path_for(f"scatter_{method}"), (2.5 * columns + 0.4, 2.6 * rows + 0.6)) as drawing:
-            drawing.suptitle(f"{method}, from optics alone ({held_out}). Orange: flagged unfamiliar.")
-            _draw_scatter(drawing, targets, rows, columns)
+        title = f"{method}, from optics alone ({held_out}). Orange: flagged unfamiliar."
+        _draw_scatter(targets, title, path_for(f"scatter_{method}"))
     with figure(path_for("taylor"), (9, 6.5)) as drawing:
         drawing.suptitle(f"Taylor diagram of the logarithms ({held_out})")
         _draw_taylor(drawing, predictions)
@@ -53,22 +51,39 @@ def _statistics(arrays: np.ndarray) -> dict[str, float]:
     return dict(zip(STATISTICS, score(*arrays), strict=True))
 
 
-def _draw_scatter(drawing: Figure, targets: dict[str, np.ndarray], rows: int, columns: int) -> None:
-    for place, (target, arrays) in enumerate(targets.items(), 1):
-        axes, found = drawing.add_subplot(rows, columns, place), _statistics(arrays)
-        axes.set_title(f"{target}: MAPD {found['mapd']:.0f} %, r² {found['r2']:.2f}", fontsize=9)
-        measured, predicted, *_, unfamiliar = arrays[:, (arrays[0] > 0) & np.isfinite(arrays[1])]
-        if len(measured):
-            predicted = np.maximum(predicted, FLOOR_MG_M3)
-            span = (0.7 * min(measured.min(), predicted.min()), 1.4 * max(measured.max(), predicted.max()))
-            span = (span[0], max(span[1], 30 * span[0]))
-            for colour, rows_shown in (("C0", unfamiliar == 0), ("C1", unfamiliar > 0)):
-                axes.plot(measured[rows_shown], predicted[rows_shown], ".", c=colour, ms=5, mew=0, alpha=0.55)
-            axes.plot(span, span, "k", lw=0.7)
-            axes.set(xscale="log", yscale="log", xlim=span, ylim=span, aspect="equal")
-            axes.minorticks_off()  # They take most of the time to draw.
-    drawing.supxlabel("HPLC (mg/m³)")
-    drawing.supylabel("Retrieved (mg/m³)")
+def _draw_scatter(targets: dict[str, np.ndarray], title: str, path: Path) -> None:
+    rows, columns = panel_grid(len(targets), 5)
+    width_inches, height_inches = max(2.5 * columns + 0.4, 6), 2.6 * rows + 0.7
+    with figure(path, (width_inches, height_inches), is_placed_by_hand=True) as drawing:
+        drawing.subplots_adjust(
+            left=0.8 / width_inches,
+            right=1 - 0.1 / width_inches,
+            bottom=0.6 / height_inches,
+            top=1 - 0.6 / height_inches,
+            wspace=0.25,
+            hspace=0.28,
+        )
+        for place, (target, arrays) in enumerate(targets.items(), 1):
+            _draw_target(drawing.add_subplot(rows, columns, place), target, arrays)
+        drawing.suptitle(title)
+        drawing.supxlabel("HPLC (mg/m³)")
+        drawing.supylabel("Retrieved (mg/m³)", x=0.05 / width_inches)
+
+
+def _draw_target(axes: Axes, target: str, arrays: np.ndarray) -> None:
+    found = _statistics(arrays)
+    axes.set_title(f"{target}: MAPD {found['mapd']:.0f} %, r² {found['r2']:.2f}", fontsize=9)
+    measured, predicted, *_, unfamiliar = arrays[:, (arrays[0] > 0) & np.isfinite(arrays[1])]
+    if not len(measured):
+        return
+    points = np.array([measured, np.maximum(predicted, FLOOR_MG_M3)])
+    lowest = 0.7 * points.min()
+    span = (lowest, max(1.4 * points.max(), 30 * lowest))
+    for colour, is_shown in (("C0", unfamiliar == 0), ("C1", unfamiliar > 0)):
+        axes.plot(*points[:, is_shown], ".", c=colour, ms=5, mew=0, alpha=0.55)
+    axes.plot(span, span, "k", lw=0.7)
+    axes.set(xscale="log", yscale="log", xlim=span, ylim=span, aspect="equal")
+    axes.minorticks_off()  # They take most of the time to draw.
 
 
 def _draw_taylor(drawing: Figure, predictions: Predictions) -> None:
@@ -110,16 +125,8 @@ def _draw_ternaries(drawing: Figure, predictions: Predictions, rows: int, column
         axes = drawing.add_subplot(rows, columns, place)
         _draw_triangle(axes)
         classes = classes[classes.sum(axis=1) > 0]
-        points = classes / classes.sum(axis=1, keepdims=True) @ _TRIANGLE
-        axes.scatter(
-            points[:, 0],
-            points[:, 1],
-            8,
-            "k" if title == "HPLC" else COLOURS[place - 2],
-            alpha=0.5,
-            lw=0,
-            zorder=3,
-        )
+        x, y = (classes / classes.sum(axis=1, keepdims=True) @ _TRIANGLE).T
+        axes.scatter(x, y, 8, ["k", *COLOURS][place - 1], alpha=0.5, lw=0, zorder=3)
         axes.set_title(title)
     drawing.suptitle("Shares of chlorophyll a. Each corner is 100 %; lines are 20 % apart.")
 
@@ -148,11 +155,10 @@ def _draw_repeats(comparison: Comparison, predictions: Predictions, path: Path) 
     rows, columns = panel_grid(len(targets), 5)
     is_ratios = comparison.holdout == "ratios"
     with figure(path, (2.6 * columns + 1.4, 4.2 * rows + 0.4)) as drawing:
+        grid = drawing.add_gridspec(2 * rows, columns)
         for place, target in enumerate(targets):
             for row, (statistic, label) in enumerate(statistics.items()):
-                axes = drawing.add_subplot(
-                    2 * rows, columns, (2 * (place // columns) + row) * columns + place % columns + 1
-                )
+                axes = drawing.add_subplot(grid[2 * (place // columns) + row, place % columns])
                 axes.set_title(f"{target}: {label}")
                 for colour, method in zip(COLOURS, predictions, strict=False):
                     own = _series(comparison.scores if is_ratios else comparison.trials, method, target)

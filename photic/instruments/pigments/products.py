@@ -8,8 +8,9 @@ import numpy as np
 from photic.errors import PhoticError
 from photic.formats.paths import Paths, as_paths
 from photic.formats.table import Axis, Column
-from photic.instruments.pigments.results import Result, in_blocks
-from photic.instruments.pigments.samples import Reading, read_samples
+from photic.instruments.pigments.results import Files, Result, work_through
+from photic.instruments.pigments.sample_files import read_in_parts, read_samples
+from photic.instruments.pigments.samples import Reading, Samples
 from photic.models.pigments import hplc, optics
 from photic.models.pigments import split as splitting
 from photic.models.pigments.choices import SplitMethod, Widths
@@ -29,9 +30,10 @@ def split(
     progress: Progress = no_progress,
 ) -> Result:
     """Phytoplankton absorption out of a_t-w or a_p. `model` lends its fit to bricaud or stacked-refit."""
-    reading = reading or Reading()
-    samples = read_samples(table, reading, pigments=False)
-    spectra = samples.spectra(reading.quantity, None if method == "gaussian" else "anw", "ap")
+    reading, files = reading or Reading(), Files(as_paths(table), output, model, metadata)
+    kinds = reading.kinds("ap") if method == "gaussian" else reading.kinds("anw", "ap")
+    first, parts = read_in_parts(files.tables, reading, kinds)
+    spectra = first.spectra(*kinds)
     regional = load_model(model).reconstruction if model else None
     is_published = model is None or method in ("stacked", "gaussian")
     layout = splitting.split(spectra.take(slice(0)), method, regional)
@@ -47,12 +49,14 @@ def split(
             Column("solutions", "i4", description="how many pairs of band ratios met every constraint"),
         ]
 
-    def work(rows: slice) -> dict[str, np.ndarray]:
-        block = spectra.take(rows)
+    columns.append(FLAGS)
+
+    def work(samples: Samples) -> dict[str, np.ndarray]:
+        block = samples.spectra(spectra.quantity)
         found = splitting.split(block, method, regional)
         flags = input_flags(block, splitting.needed_bands(block, method))
         explain_absence(flags, np.isnan(found.aph.values).all(axis=1), Flag.NO_SPLIT)
-        raise_flag(flags, slice(None if is_published else 0), Flag.PUBLISHED_COEFFICIENTS)
+        raise_flag(flags, is_published, Flag.PUBLISHED_COEFFICIENTS)
         ranges = {"aph_low": found.low, "aph_high": found.high, "solutions": found.solutions}
         arrays = {name: values for name, values in ranges.items() if values is not None}
         if method != "bricaud":
@@ -60,11 +64,11 @@ def split(
         return {"aph": found.aph.values, FLAGS.name: flags, **arrays}
 
     coefficients = (
-        "published coefficients" if is_published else f"the coefficients of {Path(str(model)).name}"
+        f"the coefficients of {Path(model).name}" if model and not is_published else "published coefficients"
     )
     how = f"the {method} split with {coefficients}, on {spectra}"
-    result = Result.of("split", samples, (*columns, FLAGS), in_blocks(work, len(spectra), progress), how)
-    return result.written(output, [*as_paths(table), *as_paths(model or ())], metadata)
+    samples, arrays = work_through(parts, work, columns, files.tables, progress)
+    return files.write(Result.of("split", samples, columns, arrays, how))
 
 
 def decompose(
@@ -77,16 +81,16 @@ def decompose(
     progress: Progress = no_progress,
 ) -> Result:
     """The 12 Gaussian amplitudes and the non-algal term. `weighted` uses the file's standard deviations."""
-    reading = reading or Reading()
-    samples = read_samples(table, reading, pigments=False, deviations=weighted)
-    spectra = samples.spectra(reading.quantity, "aph", "ap")
-    deviations = samples.absorption.get(f"{spectra.quantity}_sd")
-    if weighted and deviations is None:
-        raise PhoticError(f"{samples.source} has no standard deviations, such as {spectra.quantity}440_sd.")
+    reading, files = reading or Reading(), Files(as_paths(table), output, has_seabass_fields=False)
+    kinds = reading.kinds("aph", "ap")
+    first, parts = read_in_parts(files.tables, reading, kinds, deviations=weighted)
+    spectra = first.spectra(*kinds)
+    if weighted and f"{spectra.quantity}_sd" not in first.absorption:
+        raise PhoticError(f"{first.source} has no standard deviations, such as {spectra.quantity}440_sd.")
 
-    def work(rows: slice) -> dict[str, np.ndarray]:
-        block = spectra.take(rows)
-        found = optics.decompose(block, widths, deviations.take(rows) if deviations else None)
+    def work(samples: Samples) -> dict[str, np.ndarray]:
+        block = samples.spectra(spectra.quantity)
+        found = optics.decompose(block, widths, samples.absorption.get(f"{block.quantity}_sd"))
         return {
             "gaussian": found.amplitudes,
             "non_algal": found.non_algal,
@@ -101,8 +105,8 @@ def decompose(
         FLAGS,
     )
     how = f"the {widths} band widths, on {spectra}{', unsmoothed' * (spectra.meter == 'acs')}"
-    result = Result.of("gaussians", samples, columns, in_blocks(work, len(spectra), progress), how)
-    return result.written(output, as_paths(table))
+    samples, arrays = work_through(parts, work, columns, files.tables, progress)
+    return files.write(Result.of("gaussians", samples, columns, arrays, how))
 
 
 def from_hplc(
@@ -114,7 +118,8 @@ def from_hplc(
     progress: Progress = no_progress,
 ) -> Result:
     """Size classes from each row's diagnostic pigments, and whether those agree with its chlorophyll."""
-    samples = read_samples(table, reading)
+    files = Files(as_paths(table), output)
+    samples = read_samples(files.tables, reading)
     pigments = hplc.with_sums(samples.pigments)
     weights = hplc.fit_diagnostic_weights(pigments) if refit_weights else hplc.UITZ_WEIGHTS
     arrays = dict(zip(hplc.SIZES, hplc.diagnostic_sizes(pigments, weights).T, strict=True))
@@ -133,4 +138,4 @@ def from_hplc(
         "have accessory pigments that disagree with chlorophyll": arrays["doubtful"].sum(),
     }
     notes = [f"{count} of {samples.rows} rows {text}." for text, count in remarks.items() if count]
-    return replace(result, notes=[*result.notes, *notes]).written(output, as_paths(table))
+    return files.write(replace(result, notes=[*result.notes, *notes]))

@@ -1,23 +1,24 @@
 """A file job's rows, with what the user should know about them."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from photic.errors import PhoticError
-from photic.formats.output import write_tables
+from photic.formats.output import check_table_output, write_tables
 from photic.formats.seabass import POSITION_FIELDS, Field, read_metadata, write_seabass
 from photic.formats.simulated import SIMULATED
 from photic.formats.table import LOCAL_TIME, TIME, Column, Schema, Table
 from photic.instruments.pigments.columns import PIGMENT_ALIASES
-from photic.instruments.pigments.samples import LABELS, Samples
+from photic.instruments.pigments.samples import LABELS, Samples, join
 from photic.models.pigments.estimates import FLAGS, UNFAMILIAR, Flag
 from photic.progress import Progress
-from photic.threads import map_on_cores
+from photic.threads import core_count, map_on_threads
 
-_BLOCK_ROWS = 1024
+_BLOCK_ROWS = 2048
 _ABOUT = (
     *(Column(name, "str") for name in LABELS if name != "id"),
     Column("depth", "f8", "m"),
@@ -50,17 +51,6 @@ _SEABASS_FIELDS = (
 )
 
 
-def in_blocks(
-    work: Callable[[slice], Mapping[str, np.ndarray]], rows: int, progress: Progress
-) -> dict[str, np.ndarray]:
-    """Share rows among the cores."""
-    blocks = [slice(start, start + _BLOCK_ROWS) for start in range(0, rows, _BLOCK_ROWS)]
-    if len(blocks) <= 1:
-        return dict(work(slice(None)))
-    parts = list(map_on_cores(work, blocks, progress))
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
 @dataclass(frozen=True)
 class Result:
     table: Table
@@ -86,7 +76,7 @@ class Result:
         attrs = {"retrieval": how, "simulated": str(samples.simulated).lower()}
         schema = Schema(name, (Column("id", "str"), *about, *columns, *marks), attrs=attrs)
         table = Table(
-            schema, {**samples.about, "id": samples.ids, **arrays, "simulated": np.ones(samples.rows)}
+            schema, {**samples.about, "id": samples.ids, **arrays, SIMULATED.name: np.ones(samples.rows)}
         )
         notes = [f"Used {how}.", *_warnings(table)]
         if failed := samples.has_failed.sum():
@@ -95,25 +85,68 @@ class Result:
             )
         return cls(table, notes)
 
-    def written(
-        self, output: str | Path | None, inputs: Iterable[Path], metadata: str | Path | None = None
-    ) -> "Result":
-        advice: list[str] = []
+
+@dataclass(frozen=True)
+class Files:
+    """A job's inputs, and its output, which is checked before the work starts."""
+
+    tables: list[Path]
+    output: str | Path | None
+    model: str | Path | None = None
+    metadata: str | Path | None = None
+    has_seabass_fields: bool = True
+
+    def __post_init__(self) -> None:
+        if self.output is not None:
+            inputs = [*self.tables, *map(Path, filter(None, (self.model, self.metadata)))]
+            check_table_output(Path(self.output), inputs, [".sb"] * self.has_seabass_fields)
+
+    def write(self, result: Result) -> Result:
+        """Returns it with what SeaBASS will ask for among its notes."""
+        schema, advice = result.table.schema, list[str]()
 
         def write_archive(tables: Iterable[Table], path: Path) -> None:
-            schema = self.table.schema
             if "time" not in schema or schema["time"].is_local_time:
                 raise PhoticError("A SeaBASS file needs UTC times. Give --timezone, or write .csv or .h5.")
             fields = [field for field in _SEABASS_FIELDS if field.column in schema]
-            comments = ["Estimated from absorption, not measured.", *self.notes]
-            advice.extend(write_seabass(tables, path, fields, read_metadata(metadata), comments))
+            comments = ["Estimated from absorption, not measured.", *result.notes]
+            advice.extend(write_seabass(tables, path, fields, read_metadata(self.metadata), comments))
 
-        if output is not None:
-            has_fields = any(name in self.table.schema for name in ("tchla", "aph"))
-            write_tables(
-                self.table, output, inputs=inputs, writers={".sb": write_archive} if has_fields else {}
-            )
-        return replace(self, notes=[*self.notes, *advice])
+        if self.output is not None:
+            write_tables(result.table, self.output, writers={".sb": write_archive})
+        return replace(result, notes=[*result.notes, *advice])
+
+
+def work_through(
+    parts: Iterator[Samples],
+    work: Callable[[Samples], Mapping[str, np.ndarray]],
+    columns: Sequence[Column],
+    tables: Sequence[Path],
+    progress: Progress,
+) -> tuple[Samples, dict[str, np.ndarray]]:
+    """The rows without their spectra, and the columns that `work` makes of them, on all cores."""
+    labels: list[Samples] = []
+
+    def blocks() -> Iterator[Samples]:
+        for part in parts:
+            labels.append(replace(part, absorption={}, pigments={}))
+            yield from (part.take(slice(row, row + _BLOCK_ROWS)) for row in range(0, part.rows, _BLOCK_ROWS))
+
+    def compute(block: Samples) -> tuple[float, list[np.ndarray]]:
+        arrays = work(block)
+        return block.rows * block.bytes_per_row, [
+            arrays[column.name].astype(column.dtype) for column in columns
+        ]
+
+    pieces: dict[str, list[np.ndarray]] = {column.name: [] for column in columns}
+    done_bytes, total_bytes = 0.0, sum(path.stat().st_size for path in tables)
+    with threadpool_limits(1):  # BLAS's own threads would fight these for the cores.
+        for block_bytes, arrays in map_on_threads(compute, blocks(), core_count()):
+            for own, array in zip(pieces.values(), arrays, strict=True):
+                own.append(array)
+            done_bytes += block_bytes
+            progress(min(done_bytes, total_bytes), total_bytes)
+    return join(labels), {name: np.concatenate(pieces.pop(name)) for name in list(pieces)}
 
 
 def _warnings(table: Table) -> list[str]:

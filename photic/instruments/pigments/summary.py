@@ -10,6 +10,13 @@ from photic.models.pigments.model import Model
 Rows = list[list[str]]
 Titled = tuple[str, list[str], Rows]
 
+_OVERALL = {
+    "coverage": "within 90 % interval",
+    "unfamiliar": "unfamiliar (%)",
+    "zero": "zero or less (%)",
+    "unanswered": "rows unanswered",
+}
+
 
 def _cell(value: object, digits: str = ".3g") -> str:
     return ", ".join(
@@ -51,36 +58,27 @@ def _distinct(values: Iterable[object]) -> list:
 
 
 def _by_target(comparison: Comparison, methods: list[str], targets: list[str], statistic: str) -> Rows:
+    def scores(names: list[str], statistic: str) -> np.ndarray:
+        return np.array([[comparison.score(method, name, statistic) for name in names] for method in methods])
+
     def cells(names: list[str], statistic: str) -> list[str]:
-        scores = np.array(
-            [[comparison.score(method, name, statistic) for name in names] for method in methods]
-        )
-        return [_cell(mean, ".1f") for mean in scores.mean(axis=1)]
+        return [_cell(mean, ".1f") for mean in scores(names, statistic).mean(axis=1)]
 
     def overall(label: str, statistic: str) -> list[str]:
-        scores = np.ma.masked_invalid(
-            [[comparison.score(m, name, statistic) for name in targets] for m in methods]
-        )
-        return [label, *(_cell(mean, ".1f") for mean in scores.mean(axis=1).filled(np.nan))]
+        """Over the targets that each method has."""
+        means = np.ma.masked_invalid(scores(targets, statistic)).mean(axis=1).filled(np.nan)
+        return [label, *(_cell(mean, ".1f") for mean in means)]
 
     rows = [[target, *cells([target], statistic)] for target in targets]
     if accessory := [target for target in targets if target != "tchla"]:
         rows.append(["mean without tchla", *cells(accessory, statistic)])
-    labels = {"coverage": "within 90 % interval", "unfamiliar": "unfamiliar (%)", "zero": "zero or less (%)"}
-    return [
-        *rows,
-        *(overall(label, name) for name, label in labels.items()),
-        overall("rows unanswered", "unanswered"),
-    ]
+    return [*rows, *(overall(label, name) for name, label in _OVERALL.items())]
 
 
 def _by_route(comparison: Comparison, routes: list[Route], targets: list[str], statistic: str) -> Rows:
     """Pigments are too many for a column each."""
-    groups = (
-        [targets]
-        if comparison.task == "pigments" and routes[0].method != APH_SHAPE
-        else [[t] for t in targets]
-    )
+    is_pooled = comparison.task == "pigments" and routes[0].method != APH_SHAPE
+    groups = [targets] if is_pooled else [[target] for target in targets]
     rows = []
     for route in routes:
         own = {"chlorophyll": route.chlorophyll, "spectrum": route.spectrum}

@@ -33,17 +33,10 @@ _USUAL_METHODS = {
     "sizes": ("default", "published", "three-component", "svr2"),
 }
 _UNTRAINED = {
-    "pigments": {
-        "published": Published(),
-        **{f"published-{name}": Published(chlorophyll=name) for name in get_args(ChlorophyllSource)[1:]},
-    },
-    "sizes": {
-        "published": Published("sizes"),
-        **{
-            f"published-{n}": Published("sizes", three_component=n)
-            for n in get_args(ThreeComponentSource)[1:]
-        },
-    },
+    "pigments": {"published": Published()}
+    | {f"published-{name}": Published(chlorophyll=name) for name in get_args(ChlorophyllSource)[1:]},
+    "sizes": {"published": Published("sizes")}
+    | {f"published-{name}": Published("sizes", "auto", name) for name in get_args(ThreeComponentSource)[1:]},
 }
 
 

@@ -6,6 +6,7 @@ for each cruise, which keeps one batch's HPLC or filter error from being learnt 
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from photic.models.pigments.method import (
     alike_columns,
     check_kernel_size,
 )
+from photic.threads import map_on_cores
 
 WIDTHS = (0.03, 0.1, 0.3)
 RIDGES = (0.003, 0.006, 0.012, 0.025, 0.05, 0.1, 0.3)
@@ -39,30 +41,44 @@ def _similarity(
     return total
 
 
+def _among(gram: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return gram if len(rows) == len(gram) else gram[np.ix_(rows, rows)]
+
+
 def _robust_weights(gram: np.ndarray, target: np.ndarray, ridge: float, residuals: np.ndarray) -> np.ndarray:
     """One step of reweighting: a row that the others cannot predict is trusted less."""
+    rows, weights = np.flatnonzero(np.isfinite(target)), np.zeros_like(target)
+    residuals = residuals[rows]
     distrust = 1 + (residuals / (_OUTLIER_MADS * np.median(np.abs(residuals)) + 1e-9)) ** 2
-    noisy = gram.copy()
-    noisy.flat[:: len(gram) + 1] += ridge * distrust / np.median(distrust)
+    noisy = _among(gram, rows).copy()
+    noisy.flat[:: len(rows) + 1] += ridge * distrust / np.median(distrust)
     # Not SciPy's Cholesky: its own BLAS, loaded this late, escapes the limit on threads.
-    return np.linalg.solve(noisy, target)
+    weights[rows] = np.linalg.solve(noisy, target[rows])
+    return weights
 
 
-def _search(
-    gram: np.ndarray, centred: np.ndarray, groups: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Each target's best ridge, the residuals with whole groups held out, and their size."""
+class _Search(NamedTuple):
+    ridges: np.ndarray
+    """Each target's best."""
+    residuals: np.ndarray
+    """With whole groups held out."""
+    error: float
+
+
+def _search(gram: np.ndarray, centred: np.ndarray, groups: np.ndarray | None) -> _Search:
     residuals = np.full((len(RIDGES), *centred.shape), np.nan)
     for rows, columns in alike_columns(np.isfinite(centred)):
         residuals[np.ix_(np.arange(len(RIDGES)), rows, columns)] = ridge_residuals(
-            gram[np.ix_(rows, rows)],
+            _among(gram, rows),
             centred[np.ix_(rows, columns)],
             RIDGES,
             None if groups is None else groups[rows],
         )
     errors = np.nanmean(np.minimum(np.abs(residuals), 1), axis=1)
     best = errors.argmin(axis=0)
-    return np.take(RIDGES, best), residuals[best, :, range(len(best))].T, float(errors.min(axis=0).mean())
+    return _Search(
+        np.take(RIDGES, best), residuals[best, :, range(len(best))].T, float(errors.min(axis=0).mean())
+    )
 
 
 def _interval_factors(measured: np.ndarray, held_out: np.ndarray) -> np.ndarray:
@@ -97,34 +113,35 @@ class Ensemble(Method):
         typical = np.median(squared_distances(features, features)) + 1e-9
         shares = np.array([1, _LOCAL_SHARE, _LINEAR_SHARE])
 
-        def gram_at(width: float) -> np.ndarray:
-            gram = _similarity(features, features, np.array([width, _LOCAL_WIDTH]) / typical, shares)
-            return gram if groups is None else gram + _GROUP_SHARE * (groups[:, None] == groups)
+        def gammas_at(width: float) -> np.ndarray:
+            return np.array([width, _LOCAL_WIDTH]) / typical
 
-        searches = {width: _search(gram_at(width), centred, groups) for width in WIDTHS}
-        width = min(WIDTHS, key=lambda width: searches[width][2])
-        gram, (ridges, residuals, _) = gram_at(width), searches[width]
-        weights = np.zeros_like(centred)
-        for rows, columns in alike_columns(np.isfinite(centred)):
-            own_gram = gram[np.ix_(rows, rows)]
-            for column in columns:
-                weights[rows, column] = _robust_weights(
-                    own_gram, centred[rows, column], ridges[column], residuals[rows, column]
-                )
+        def gram_at(width: float) -> np.ndarray:
+            gram = np.empty((len(features), len(features)))
+            for block in row_blocks(len(gram), len(gram)):
+                gram[block] = _similarity(features[block], features, gammas_at(width), shares)
+                if groups is not None:
+                    gram[block] += _GROUP_SHARE * (groups[block, None] == groups)
+            return gram
+
+        searches = map_on_cores(lambda width: _search(gram_at(width), centred, groups), WIDTHS)
+        width, (ridges, residuals, _) = min(
+            zip(WIDTHS, searches, strict=True), key=lambda each: each[1].error
+        )
+        gram, by_target = gram_at(width), list(zip(centred.T, ridges, residuals.T, strict=True))
+        weights = np.column_stack(list(map_on_cores(lambda own: _robust_weights(gram, *own), by_target)))
+        held_out = self._close(np.exp(logs - residuals) * inputs.size[:, None])
         arrays = {
             "support": features,
-            "gammas": np.array([width, _LOCAL_WIDTH]) / typical,
+            "gammas": gammas_at(width),
             "shares": shares,
             "weights": weights,
             "intercepts": intercepts,
             "log_range": np.array([np.nanmin(logs, axis=0), np.nanmax(logs, axis=0)]),
-            "interval": _interval_factors(
-                measured, self._close(np.exp(logs - residuals) * inputs.size[:, None])
-            ),
+            "interval": _interval_factors(measured, held_out),
         }
-        return Fitted(
-            list(targets), arrays, {"width": width, "ridge": dict(zip(targets, ridges.tolist(), strict=True))}
-        )
+        chosen = {"width": width, "ridge": dict(zip(targets, ridges.tolist(), strict=True))}
+        return Fitted(list(targets), arrays, chosen)
 
     def predict(self, arrays: Arrays, inputs: Inputs) -> np.ndarray:
         support, weights = arrays["support"], arrays["weights"]

@@ -69,21 +69,28 @@ def input_flags(spectra: Spectra, needed_nm: np.ndarray) -> np.ndarray:
     first, last = np.searchsorted(spectra.wavelengths_nm, [needed_nm[0], min(needed_nm[-1], 700) + 1e-6])
     read = spectra.values[:, first:last]
     flags = np.where((read < 0).any(axis=1), Flag.NEGATIVE_ABSORPTION, 0).astype(FLAGS.dtype)
-    is_bridged = ~np.isfinite(read[spectra.gappy_rows]).all(axis=1)
+    is_bridged = ~np.isfinite(read).all(axis=1) if len(spectra.gappy_rows) else np.zeros(len(read), bool)
     lacking = spectra.rows_lacking(needed_nm)
-    raise_flag(flags, np.setdiff1d(spectra.gappy_rows[is_bridged], lacking), Flag.BRIDGED_BANDS)
+    is_bridged[lacking] = False
+    raise_flag(flags, is_bridged, Flag.BRIDGED_BANDS)
     raise_flag(flags, lacking, Flag.MISSING_BANDS)
     return flags
 
 
-def raise_flag(flags: np.ndarray, rows: np.ndarray | slice, flag: Flag) -> None:
+def raise_flag(flags: np.ndarray, rows: np.ndarray | bool, flag: Flag) -> None:
+    """On rows given by index or by mask, or with a `bool` on all or none."""
     flags[rows] |= int(flag)
+
+
+def has_flag(flags: np.ndarray, wanted: Flag) -> np.ndarray:
+    """Which rows have any of these."""
+    return flags & int(wanted) > 0
 
 
 def explain_absence(flags: np.ndarray, is_absent: np.ndarray, reason: Flag) -> None:
     """Flag the rows that have no value and no reason for it yet."""
-    explained = int(Flag.MISSING_BANDS | Flag.NO_SPLIT | Flag.NO_SIGNAL)
-    raise_flag(flags, is_absent & (flags & explained == 0), reason)
+    is_explained = has_flag(flags, Flag.MISSING_BANDS | Flag.NO_SPLIT | Flag.NO_SIGNAL)
+    raise_flag(flags, is_absent & ~is_explained, reason)
 
 
 class Retrieval(Protocol):

@@ -66,13 +66,18 @@ def power_law(x: np.ndarray, law: np.ndarray | tuple[float, float]) -> np.ndarra
 
 
 def fit_log_law(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """A straight line through the logarithms of the positive pairs; NaN if there is none to draw."""
+    """A straight line through the logarithms of the positive pairs; NaN if there is none to draw.
+
+    Each row of a two-dimensional `y` gets a law of its own, as a column of the result.
+    """
     usable = (x > 0) & (y > 0)
-    if usable.sum() < 2 or np.ptp(x[usable]) == 0:
-        return np.full(2, np.nan)
-    log_x, log_y = np.log(x[usable]), np.log(y[usable])
-    exponent = np.mean((log_x - log_x.mean()) * log_y) / log_x.var()
-    return np.array([np.exp(log_y.mean() - exponent * log_x.mean()), exponent])
+    has_range = np.where(usable, x, np.inf).min(axis=-1) < np.where(usable, x, 0).max(axis=-1)
+    counts = np.where(has_range, usable.sum(axis=-1), np.nan)
+    log_x, log_y = (np.log(np.where(usable, values, 1)) for values in (x, y))
+    mean_x, mean_y = log_x.sum(axis=-1) / counts, log_y.sum(axis=-1) / counts
+    centred = usable * (log_x - mean_x[..., None])
+    exponent = (centred * log_y).sum(axis=-1) / (centred**2).sum(axis=-1)
+    return np.array([np.exp(mean_y - exponent * mean_x), exponent])
 
 
 def fit_power_law(x: np.ndarray, y: np.ndarray) -> np.ndarray:

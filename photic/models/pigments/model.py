@@ -14,7 +14,15 @@ from photic.formats.bundle import Bundle, load_bundle, save_bundle
 from photic.models.novelty import Novelty
 from photic.models.pigments.choices import Meter, Quantity, SplitMethod, Task
 from photic.models.pigments.ensemble import Ensemble
-from photic.models.pigments.estimates import FLAGS, Estimates, Flag, explain_absence, input_flags, raise_flag
+from photic.models.pigments.estimates import (
+    FLAGS,
+    Estimates,
+    Flag,
+    explain_absence,
+    has_flag,
+    input_flags,
+    raise_flag,
+)
 from photic.models.pigments.method import Arrays, Inputs, Method
 from photic.models.pigments.optics import LINE_NM
 from photic.models.pigments.pigment_paper import SENSOR_BANDS_NM, ChlorophyllLaw, Gaussian, Pls
@@ -126,18 +134,16 @@ class Model:
         self._check(spectra)
         if not self._needs_split(spectra):
             return spectra.unsmoothed(), input_flags(spectra, self.bands_nm)
-        needed_nm = needed_bands(spectra, self.split_method)
-        flags = input_flags(
-            spectra, needed_nm if self.split_method == "bricaud" else np.union1d(needed_nm, self.bands_nm)
-        )
+        needed_nm, is_assumed = needed_bands(spectra, self.split_method), self.split_method == "bricaud"
+        flags = input_flags(spectra, needed_nm if is_assumed else np.union1d(needed_nm, self.bands_nm))
         aph = split(spectra, self.split_method, self.reconstruction).aph
         explain_absence(flags, np.isnan(aph.values).all(axis=1), Flag.NO_SPLIT)
-        raise_flag(flags, slice(None if self.split_method == "bricaud" else 0), Flag.SHAPE_FROM_CHLOROPHYLL)
+        raise_flag(flags, is_assumed, Flag.SHAPE_FROM_CHLOROPHYLL)
         return self._with_stand_ins(aph.unsmoothed(), spectra, flags), flags
 
     def _with_stand_ins(self, aph: Spectra, whole: Spectra, flags: np.ndarray) -> Spectra:
         """A bloom too odd to split must still show its chlorophyll, so such rows go by Bricaud's laws."""
-        rows = np.flatnonzero(flags & int(Flag.NO_SPLIT))
+        rows = np.flatnonzero(has_flag(flags, Flag.NO_SPLIT))
         if not (len(rows) and self.reconstruction.reads_line_height and whole.covers(LINE_NM[:2])):
             return aph
         values = aph.at(self.bands_nm).copy()
@@ -150,8 +156,8 @@ class Model:
         converted, flags = self._convert(spectra)
         is_estimated = tchla is None and self.method.takes_chlorophyll
         if self.reconstruction.reads_line_height and not spectra.covers(LINE_NM):
-            reads_line = is_estimated | (flags & int(Flag.SHAPE_FROM_CHLOROPHYLL) > 0)
-            raise_flag(flags, np.flatnonzero(reads_line), Flag.ASSUMED_ZERO_AT_715)
+            reads_line = is_estimated | has_flag(flags, Flag.SHAPE_FROM_CHLOROPHYLL)
+            raise_flag(flags, reads_line, Flag.ASSUMED_ZERO_AT_715)
         if is_estimated:
             tchla = self.reconstruction.chlorophyll(
                 spectra if self.reconstruction.reads_line_height else converted
@@ -165,9 +171,8 @@ class Model:
         own = Spectra(self.bands_nm, spectra.at(self.bands_nm), self.manifest.quantity)
         flags = np.zeros(len(own), FLAGS.dtype) if flags is None else flags
         tchla = tchla if self.accepts_chlorophyll else None
-        inputs = Inputs(
-            own, np.full(len(own), np.nan) if tchla is None else tchla, *self.shape.measure(own.values)
-        )
+        given = np.full(len(own), np.nan) if tchla is None else tchla
+        inputs = Inputs(own, given, *self.shape.measure(own.values))
         values = self.method.predict(self.arrays, inputs)
         is_absent = np.isnan(inputs.size) & self.method.takes_spectrum
         if tchla is not None:
@@ -180,11 +185,10 @@ class Model:
         factors = self.arrays.get("interval", np.full((2, len(self.names)), np.nan))
         low, high = values * factors[:, None] ** np.clip(distance, 1, _MOST_WIDENING)[:, None]
         # The intervals were measured on real spectra, and are far too narrow for an assumed shape.
-        is_assumed = flags & int(Flag.SHAPE_FROM_CHLOROPHYLL) > 0
+        is_assumed = has_flag(flags, Flag.SHAPE_FROM_CHLOROPHYLL)
         low[is_assumed] = high[is_assumed] = np.nan
-        return Estimates(
-            self.names, values, low, high, ~(distance <= 1) | (flags & int(Flag.NO_SPLIT) > 0), flags
-        )
+        is_unfamiliar = ~(distance <= 1) | has_flag(flags, Flag.NO_SPLIT)
+        return Estimates(self.names, values, low, high, is_unfamiliar, flags)
 
     def predict_example(self) -> np.ndarray:
         spectra = Spectra(self.bands_nm, self.example[None], self.manifest.quantity)

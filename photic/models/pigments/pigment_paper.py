@@ -60,16 +60,13 @@ class Gaussian(Method):
         return optics.gaussian_grid(spectra)
 
     def fit(self, inputs: Inputs, targets: Arrays, groups: np.ndarray | None, options: Options) -> Fitted:
-        amplitudes = dict(
-            zip(optics.GAUSSIAN_PEAKS_NM, optics.decompose(inputs.spectra).amplitudes.T, strict=True)
-        )
+        by_band = optics.decompose(inputs.spectra).amplitudes.T
+        amplitudes = dict(zip(optics.GAUSSIAN_PEAKS_NM, by_band, strict=True))
         peaks_nm = {name: peak_nm for name, peak_nm in laws.GAUSSIAN_BAND_NM.items() if name in targets}
         if options.tuning == "search":
             for name in peaks_nm:
-                choices = _GAUSSIAN_CHOICES_NM[name]
-                peaks_nm[name] = choices[
-                    np.argmax([_log_fit(targets[name], amplitudes[nm]) for nm in choices])
-                ]
+                goodness = {nm: _log_fit(targets[name], amplitudes[nm]) for nm in _GAUSSIAN_CHOICES_NM[name]}
+                peaks_nm[name] = max(goodness, key=goodness.__getitem__)
         fits = {name: laws.fit_power_law(amplitudes[nm], targets[name]) for name, nm in peaks_nm.items()}
         arrays = {
             "bands": np.array([optics.GAUSSIAN_PEAKS_NM.index(nm) for nm in peaks_nm.values()]),
@@ -92,10 +89,9 @@ def _log_fit(measured: np.ndarray, amplitudes: np.ndarray) -> float:
 def derivative_matrix(order: int) -> np.ndarray:
     """On the 1 nm grid: a 9 nm moving mean, then second differences 9 nm apart, once or twice."""
     matrix = stencil_matrix(len(VISIBLE_NM), np.full(_SEPARATION_NM, 1 / _SEPARATION_NM))
+    second_difference = np.array([1, -2, 1]) / _SEPARATION_NM**2
     for _ in range(order // 2):
-        matrix = matrix @ stencil_matrix(
-            matrix.shape[1], np.array([1, -2, 1]) / _SEPARATION_NM**2, _SEPARATION_NM
-        )
+        matrix = matrix @ stencil_matrix(matrix.shape[1], second_difference, _SEPARATION_NM)
     return matrix
 
 

@@ -87,8 +87,7 @@ class Published:
         if source == "bricaud1995":
             scale, exponent = (np.interp(670, laws.bricaud_1995()[0], row) for row in laws.bricaud_1995()[1:])
             return {"tchla": laws.power_law(optics.red_peak(spectra.unsmoothed()) / scale, (1, 1 / exponent))}
-        if not spectra.covers(optics.LINE_NM):
-            raise_flag(flags, slice(None), Flag.ASSUMED_ZERO_AT_715)
+        raise_flag(flags, not spectra.covers(optics.LINE_NM), Flag.ASSUMED_ZERO_AT_715)
         return {"tchla": Reconstruction(np.array(self._line_law(source))).chlorophyll(spectra)}
 
     def predict(self, spectra: Spectra, tchla: np.ndarray | None = None) -> Estimates:
@@ -104,7 +103,7 @@ class Published:
             from_laws = {name: laws.power_law(tchla, law) for name, law in laws.CHLOROPHYLL_LAWS.items()}
             values = np.column_stack(list({**from_laws, **known}.values()))
         values[np.isnan(tchla)] = np.nan
-        raise_flag(flags, slice(None), Flag.PUBLISHED_COEFFICIENTS)
+        raise_flag(flags, True, Flag.PUBLISHED_COEFFICIENTS)
         explain_absence(flags, np.isnan(tchla), Flag.NO_SIGNAL)
         lowest, highest = laws.PUBLISHED_RANGE_MG_M3
         no_interval = np.full_like(values, np.nan)

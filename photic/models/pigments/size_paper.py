@@ -10,6 +10,7 @@ from photic.models.pigments import laws, optics
 from photic.models.pigments.hplc import SIZES
 from photic.models.pigments.method import Arrays, Fitted, Inputs, Method, Options, check_kernel_size
 from photic.models.pigments.spectra import Spectra
+from photic.threads import map_on_cores
 
 _CLASSES = tuple(SIZES)[1:]
 _GAMMAS, _PENALTIES, _EPSILON = (0.01, 0.1), (1, 10, 100), 0.01
@@ -77,17 +78,23 @@ class Svr(Method):
         span[span == 0] = 1
         support = (features[usable] - lowest) / span
         squared = squared_distances(support, support)
-        arrays, chosen = {"lowest": lowest, "span": span}, {}
-        for name in _CLASSES:
+
+        def fit_class(name: str) -> tuple[KernelModel, list[float]]:
             rows = np.flatnonzero(targets[name][usable] > 0)
             own_squared, target = squared[np.ix_(rows, rows)], targets[name][usable][rows]
-            gamma, penalty = chosen[name] = _choose(own_squared, target)
+            gamma, penalty = _choose(own_squared, target)
             weights, intercept = _fit_svr(own_squared, target, gamma, penalty)
-            model = KernelModel(
-                support[rows[weights != 0]], weights[weights != 0], np.asarray(intercept), gamma
-            )
+            is_used = weights != 0
+            return KernelModel(support[rows[is_used]], weights[is_used], np.asarray(intercept), gamma), [
+                gamma,
+                penalty,
+            ]
+
+        arrays, chosen = {"lowest": lowest, "span": span}, {}
+        for name, (model, pair) in zip(_CLASSES, map_on_cores(fit_class, _CLASSES), strict=True):
             arrays |= model.to_arrays(f"{name}_")
-        return Fitted(list(SIZES), arrays, {"gamma, C": {name: list(pair) for name, pair in chosen.items()}})
+            chosen[name] = pair
+        return Fitted(list(SIZES), arrays, {"gamma, C": chosen})
 
     def predict(self, arrays: Arrays, inputs: Inputs) -> np.ndarray:
         features = (self._features(inputs) - arrays["lowest"]) / arrays["span"]

@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from photic.dsp.resample import gaussian_band_matrix, linear_matrix, spline_matrix
+from photic.dsp.resample import bridge_gaps, gaussian_band_matrix, linear_matrix, spline_matrix
 from photic.errors import PhoticError, check_choice
 from photic.models.pigments.choices import Meter, Quantity
 
@@ -33,7 +33,9 @@ class Spectra:
         check_choice("quantity", self.quantity, Quantity)
         check_choice("meter", self.meter, Meter)
         wavelengths_nm = np.asarray(self.wavelengths_nm, float)
-        values: np.ndarray = np.atleast_2d(np.asarray(np.ma.asarray(self.values, float).filled(np.nan)))
+        is_plain = type(self.values) is np.ndarray  # Any other kind of array may have a mask.
+        unmasked = self.values if is_plain else np.ma.asarray(self.values, float).filled(np.nan)
+        values: np.ndarray = np.atleast_2d(np.asarray(unmasked, float))
         if values.ndim != 2 or wavelengths_nm.shape != values.shape[1:]:
             raise PhoticError(f"Spectra need a column for each wavelength, not the shape {values.shape}.")
         if not (np.diff(wavelengths_nm) > 0).all():
@@ -75,6 +77,11 @@ class Spectra:
                 f"which these spectra ({self}) lack. {remedy}".strip()
             )
 
+    @property
+    def is_measured(self) -> np.ndarray:
+        """For each band, whether any row has it."""
+        return np.isfinite(self.values).any(axis=0)
+
     @cached_property
     def gappy_rows(self) -> np.ndarray:
         with np.errstate(invalid="ignore", over="ignore"):
@@ -82,11 +89,10 @@ class Spectra:
 
     @cached_property
     def _filled(self) -> np.ndarray:
-        filled = self.values.copy() if len(self.gappy_rows) else self.values
-        for row in self.gappy_rows:
-            known = np.isfinite(filled[row])
-            samples = (self.wavelengths_nm[known], filled[row, known]) if known.any() else ([0], [0])
-            filled[row] = np.interp(self.wavelengths_nm, *samples)
+        if not len(self.gappy_rows):
+            return self.values
+        filled = self.values.copy()
+        filled[self.gappy_rows] = bridge_gaps(self.wavelengths_nm, filled[self.gappy_rows])
         return filled
 
     def rows_lacking(self, needed_nm: np.ndarray) -> np.ndarray:

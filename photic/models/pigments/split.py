@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from photic.dsp import stacked_limits as stacked
+from photic.dsp.resample import nearest
 from photic.errors import PhoticError, check_choice
 from photic.models.arrays import ArrayFields
 from photic.models.pigments import laws, optics
-from photic.models.pigments.choices import SplitMethod
+from photic.models.pigments.choices import Quantity, SplitMethod
 from photic.models.pigments.spectra import VISIBLE_NM, Spectra
 
 ANCHORS_NM = np.array(stacked.ANCHORS_NM)
@@ -51,7 +52,7 @@ def fit_reconstruction(spectra: Spectra, tchla: np.ndarray, bands_nm: np.ndarray
         fitted = Reconstruction(laws.fit_log_law(optics.red_signal(spectra), tchla), red_bands_nm)
     if spectra.quantity != "aph":
         return fitted
-    bricaud = np.array([laws.fit_log_law(tchla, band) for band in spectra.at(bands_nm).T]).T
+    bricaud = laws.fit_log_law(tchla, spectra.at(bands_nm).T)
     fitted = replace(fitted, bricaud=np.vstack([bands_nm, np.nan_to_num(bricaud)]))
     anchors = _anchors(spectra)[1]
     p412, p443, p467, _, p510, p555, p670 = anchors[(anchors > 0).all(axis=1)].T
@@ -83,9 +84,8 @@ def split(spectra: Spectra, method: SplitMethod = "stacked", regional: Reconstru
     if method == "gaussian":
         if spectra.quantity != "ap":
             raise PhoticError("The Gaussian split has no dissolved term. For a_t-w use stacked or bricaud.")
-        other = np.outer(
-            optics.decompose(spectra, "chase").non_algal, optics.non_algal_shape(spectra.wavelengths_nm)
-        )
+        at_400 = optics.decompose(spectra, "chase").non_algal
+        other = np.outer(at_400, optics.non_algal_shape(spectra.wavelengths_nm))
         return Split(replace(spectra, values=spectra.values - other, quantity="aph"))
     if method == "stacked-refit" and not len(regional.shape_limits):
         raise PhoticError("stacked-refit needs a model trained on a_ph with bands from 412 to 670 nm.")
@@ -104,9 +104,7 @@ def _anchors(spectra: Spectra) -> tuple[np.ndarray, np.ndarray]:
     """The model's seven wavelengths, and the values there. In sparse spectra the nearest bands stand in."""
     anchors_nm = ANCHORS_NM
     if not spectra.covers(np.arange(412.0, 671)):
-        anchors_nm = spectra.wavelengths_nm[
-            np.abs(spectra.wavelengths_nm[:, None] - ANCHORS_NM).argmin(axis=0)
-        ]
+        anchors_nm = spectra.wavelengths_nm[nearest(spectra.wavelengths_nm, ANCHORS_NM)]
     return anchors_nm, np.ascontiguousarray(spectra.at(anchors_nm, linear=True))
 
 
@@ -115,11 +113,24 @@ def _fine_spectra(spectra: Spectra) -> np.ndarray:
     wavelengths_nm, values = spectra.wavelengths_nm, spectra.values
     if not spectra.covers(VISIBLE_NM[-1:]):
         spectra.require(np.array([683.0]), "Splitting a_p")
-        wavelengths_nm, values = (
-            np.append(wavelengths_nm, 700),
-            np.column_stack([values, 0.3 * values[:, -1]]),
-        )
+        wavelengths_nm = np.append(wavelengths_nm, 700)
+        values = np.column_stack([values, 0.3 * values[:, -1]])
     return Spectra(wavelengths_nm, values).interpolated(VISIBLE_NM)
+
+
+def _limits(anchors: np.ndarray, quantity: Quantity, shape_limits: np.ndarray) -> np.ndarray:
+    """Each spectrum's (low, high) on the four shape ratios, and on the exponential's share at 412 nm."""
+    a412, a443, a467, _, a510, a555, _ = anchors.T
+    limits = np.empty((len(anchors), stacked.SHARE + 1, 2))
+    limits[:, : stacked.SHARE] = shape_limits
+    with np.errstate(divide="ignore", invalid="ignore"):
+        blue = (a412 / a443)[:, None]
+        limits[:, stacked.SHARE] = blue - (0.91, 0.45) if quantity == "ap" else blue * (0.33, 0.78)
+        if quantity == "ap":
+            caps = {stacked.BLUE_RATIO: 0.38 + a467 / a412, stacked.GREEN_RATIO: 2.3 * a510 / a555 - 1.3}
+            for ratio, cap in caps.items():
+                limits[:, ratio, 1] = np.minimum(limits[:, ratio, 1], cap)
+    return limits
 
 
 def _split_by_constraints(spectra: Spectra, shape_limits: np.ndarray) -> Split:
@@ -127,23 +138,11 @@ def _split_by_constraints(spectra: Spectra, shape_limits: np.ndarray) -> Split:
 
     spectra.require(ANCHORS_NM, "The stacked-constraints model", "Try the bricaud split.")
     anchors_nm, anchors = _anchors(spectra)
-    a412, a443, a467, _, a510, a555, _ = anchors.T
-    limits = np.empty((len(spectra), 5, 2))
-    limits[:, : stacked.SHARE] = shape_limits
-    with np.errstate(divide="ignore", invalid="ignore"):
-        blue = (a412 / a443)[:, None]
-        if spectra.quantity == "ap":
-            fine, limits[:, stacked.SHARE] = _fine_spectra(spectra), blue - (0.91, 0.45)
-            caps = {stacked.BLUE_RATIO: 0.38 + a467 / a412, stacked.GREEN_RATIO: 2.3 * a510 / a555 - 1.3}
-            for ratio, cap in caps.items():
-                limits[:, ratio, 1] = np.minimum(limits[:, ratio, 1], cap)
-        else:
-            fine, limits[:, stacked.SHARE] = np.empty((len(spectra), 0)), blue * (0.33, 0.78)
+    fine = _fine_spectra(spectra) if spectra.quantity == "ap" else np.empty((len(spectra), 0))
     output_nm = spectra.wavelengths_nm.copy()
     for stand_in_nm, anchor_nm in zip(anchors_nm, ANCHORS_NM, strict=True):
         output_nm[spectra.wavelengths_nm == stand_in_nm] = anchor_nm
-    other, solutions = solve_stacked_constraints(
-        anchors, fine, limits, _SLOPES_PER_NM[spectra.quantity], output_nm
-    )
+    limits, slopes = _limits(anchors, spectra.quantity, shape_limits), _SLOPES_PER_NM[spectra.quantity]
+    other, solutions = solve_stacked_constraints(anchors, fine, limits, slopes, output_nm)
     high, median, low = spectra.values - other.transpose(1, 0, 2)
     return Split(replace(spectra, values=median, quantity="aph"), low, high, solutions)

@@ -7,10 +7,12 @@ from hypothesis import strategies as st
 
 from photic import pigments, sizes
 from photic.errors import PhoticError
+from photic.formats import table_blocks
 from photic.formats.output import write_tables
 from photic.formats.seabass import read_seabass
 from photic.formats.table import TIME, Axis, Column, Schema, Table
-from photic.instruments.pigments.samples import Reading, read_samples
+from photic.instruments.pigments.sample_files import read_samples
+from photic.instruments.pigments.samples import Reading
 from tests.pigments_support import ACS_NM, made_up_match_ups, with_exponential, write_csv, write_match_ups
 
 TRUTH = made_up_match_ups(24, wavelengths_nm=ACS_NM)
@@ -233,6 +235,55 @@ def test_large_files_give_the_same_rows_in_order(tmp_path):
     few = sizes.predict(write_csv(tmp_path / "few.csv", {}, AP)).table
     many = sizes.predict(write_csv(tmp_path / "many.csv", {}, AP.take(np.arange(2400) % 24))).table
     np.testing.assert_allclose(many["nano"], np.tile(few["nano"], 100), rtol=1e-6)
+
+
+@pytest.mark.parametrize("empty_rows", [slice(0), slice(12), slice(12, None), slice(None)])
+def test_a_file_read_in_blocks_gives_the_rows_of_the_whole(tmp_path, monkeypatch, empty_rows):
+    values, about = AP.values.copy(), {"time": stamps(TIMES), "station": np.full(24, "A")}
+    values[empty_rows, 60:62], about["time"][empty_rows], about["station"][empty_rows] = np.nan, "", ""
+    path = write_csv(tmp_path / "ap.csv", about, replace(AP, values=values))
+    jobs = (sizes.predict, pigments.split, pigments.decompose)
+    wholes = [job(path) for job in jobs]
+    monkeypatch.setattr(table_blocks, "BLOCK_BYTES", path.stat().st_size // 6)
+    assert len(list(table_blocks.read_blocks(path))) > 3
+    for job, whole in zip(jobs, wholes, strict=True):
+        result = job(path)
+        assert (result.table.schema, result.notes) == (whole.table.schema, whole.notes)
+        for name, expected in whole.table.arrays.items():
+            assert result.table[name].ravel().tolist() == pytest.approx(
+                expected.ravel().tolist(), nan_ok=True
+            )
+
+
+def test_a_later_file_with_other_spectra_is_named(tmp_path):
+    first = write_csv(tmp_path / "a.csv", {}, AP)
+    for other, problem in (
+        (replace(AP, quantity="anw"), "kinds"),
+        (replace(AP, wavelengths_nm=ACS_NM + 1), "wave"),
+    ):
+        with pytest.raises(PhoticError, match=f"b.csv has other {problem}"):
+            sizes.predict([first, write_csv(tmp_path / "b.csv", {}, other)])
+
+
+@pytest.mark.parametrize(
+    "job", [pigments.predict, pigments.split, pigments.decompose, pigments.train, sizes.from_hplc]
+)
+def test_inputs_given_by_a_generator_are_never_overwritten(tmp_path, job):
+    before = write_csv(path := tmp_path / "t.csv", TRUTH.pigments, AP).read_bytes()
+    with pytest.raises(PhoticError, match="inputs are never overwritten"):
+        job(tmp_path.glob("*.csv"), path)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("fill", ["-9", "-99.9", "-999.9", "-9999.99", "-32768"])
+def test_a_fill_value_at_the_foot_of_the_red_peak_is_no_bloom(tmp_path, fill):
+    (path := tmp_path / "t.csv").write_text(f"ap_650,ap_676,ap_715\n0.01,0.02,0\n{fill},0.02,0\n")
+    assert np.isnan(pigments.predict(path).table["tchla"]).tolist() == [False, True]
+
+
+def test_a_failed_grade_saved_as_a_decimal_still_fails(tmp_path):
+    samples = read(tmp_path, "qc,ap_440\n1.0,1\n4.0,1\n,1\n9.0,1")
+    assert samples.has_failed.tolist() == [False, True, False, True]
 
 
 def test_a_model_of_simulated_spectra_is_refused_for_real_ones(tmp_path):

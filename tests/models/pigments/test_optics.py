@@ -112,6 +112,8 @@ def test_fits_recover_their_laws():
     tchla = np.geomspace(0.05, 20, 50)
     np.testing.assert_allclose(laws.fit_power_law(tchla, 0.4 * tchla**1.1), [0.4, 1.1], rtol=1e-4)
     np.testing.assert_allclose(laws.fit_log_law(tchla, 0.4 * tchla**1.1), [0.4, 1.1])
+    with_holes = np.array([np.where(tchla > 1, 3 * tchla**0.5, np.nan), 0 * tchla, tchla == tchla[0]])
+    np.testing.assert_allclose(laws.fit_log_law(tchla, with_holes).T, [[3, 0.5], [np.nan] * 2, [np.nan] * 2])
     parameters = laws.THREE_COMPONENT["brewin2010"]
     sizes = laws.three_component(tchla, parameters)
     np.testing.assert_allclose(sizes[:, 1:].sum(axis=1), tchla)

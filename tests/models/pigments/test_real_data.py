@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from photic import pigments, sizes
-from photic.instruments.pigments.samples import read_samples
+from photic.instruments.pigments.sample_files import read_samples
 from photic.models.pigments import optics
 from photic.models.pigments.hplc import PIGMENTS
 from photic.models.pigments.split import split
