@@ -131,19 +131,10 @@ def commands(folder, device, recording):
         source, packets = folder / "copies.bin", copies * PEER_PACKETS
         source.write_bytes(recording.read_bytes() * copies)
         options = ("--device", device, "--corrections", "none", "-o", folder / "ours.csv")
-        ours, theirs = (
-            run("photic", "acs", "process", source, *options),
-            run("pyACS", device, source, folder / "theirs.csv"),
-        )
-        compare(
-            f"`acs process`, {packets:,} packets to CSV",
-            ours,
-            "pyACS's command",
-            theirs,
-            packets,
-            "packets",
-            1,
-        )
+        ours = run("photic", "acs", "process", source, *options)
+        theirs = run("pyACS", device, source, folder / "theirs.csv")
+        job = f"`acs process`, {packets:,} packets to CSV"
+        compare(job, ours, "pyACS's command", theirs, packets, "packets", 3 if copies == 1 else 1)
         assert (folder / "theirs.csv").read_bytes().count(b"\n") == packets + 1
 
 

@@ -50,18 +50,8 @@ def write_cruise(folder, days):
 
 
 def measure(job, folder, days, *arguments):
-    command = [
-        sys.executable,
-        "-m",
-        "photic",
-        "acs",
-        "process",
-        "acs",
-        "--device",
-        "acs.dev",
-        "--timezone",
-        "UTC",
-    ]
+    words = "-m photic acs process acs --device acs.dev --timezone UTC"
+    command = [sys.executable, *words.split()]
     started_s, peak_bytes = time.perf_counter(), 0
     with psutil.Popen([*command, *arguments], cwd=folder, stderr=subprocess.PIPE, text=True) as process:
         while process.poll() is None:
