@@ -4,10 +4,17 @@ Each instrument's calls are in its own module: `photic.pfsa`, `photic.acs`, `pho
 `photic.sizes`, `photic.core` and `photic.asd`. Names load on first use, which keeps commands quick.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from photic.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from photic import acs as acs
+    from photic import asd as asd
+    from photic import core as core
+    from photic import pfsa as pfsa
+    from photic import pigments as pigments
+    from photic import sizes as sizes
     from photic.daemon.access import make_keys as make_keys
     from photic.daemon.check import check_station as check_station
     from photic.daemon.check import write_template as write_template
@@ -28,37 +35,4 @@ if TYPE_CHECKING:
     from photic.simulators.demo_station import demo_station as demo_station
 
 __version__ = "0.2.0"
-
-_MODULES = ("pfsa", "acs", "pigments", "sizes", "core", "asd")
-_HOMES = {
-    "Client": "daemon.client",
-    "PhoticError": "errors",
-    "Station": "daemon.station",
-    "check_station": "daemon.check",
-    "demo_station": "simulators.demo_station",
-    "export": "instruments.export",
-    "for_each": "instruments.campaign",
-    "list_topics": "instruments.results",
-    "make_keys": "daemon.access",
-    "open_bench": "simulators.demo",
-    "open_results": "instruments.results",
-    "read_results": "instruments.results",
-    "reprocess": "instruments.reprocess",
-    "run_station": "daemon.station",
-    "subscribe": "daemon.subscriber",
-    "systemd_unit": "daemon.systemd",
-    "write_tables": "formats.output",
-    "write_template": "daemon.check",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name in _MODULES:
-        return importlib.import_module(f"photic.{name}")
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"photic.{_HOMES[name]}"), name)
-    raise AttributeError(f"module 'photic' has no attribute '{name}'")
-
-
-def __dir__() -> list[str]:
-    return sorted([*_HOMES, *_MODULES])
+__getattr__, __dir__ = lazy_names(__name__, __file__)
