@@ -2,10 +2,11 @@
 
 import os
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -17,6 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 THREADS_VARIABLE = "PHOTIC_THREADS"
+_SHARER = "core"
 
 
 def core_count() -> int:
@@ -33,7 +35,7 @@ def map_on_threads(
 ) -> Generator[Result, None, None]:
     """Yield `work(item)` for each item, in order. Few results wait, and an error ends the work soon."""
     waiting: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads, _SHARER) as pool:
         for item in items:
             waiting.append(pool.submit(work, item))
             if len(waiting) > threads + 1:
@@ -48,10 +50,13 @@ def map_on_cores(
     progress: Progress = no_progress,
     most_threads: int | None = None,
 ) -> Generator[Result, None, None]:
-    """As `map_on_threads`, with a thread for each core."""
-    threads = min(core_count(), most_threads or len(items) or 1)
-    # BLAS's own threads would fight these for the cores.
-    with threadpool_limits(1), closing(map_on_threads(work, items, threads)) as results:
+    """As `map_on_threads`, with a thread for each core. Within such a thread, it starts no more."""
+    with ExitStack() as stack:
+        results: Iterator[Result] = map(work, items)
+        if len(items) > 1 and not threading.current_thread().name.startswith(f"{_SHARER}_"):
+            stack.enter_context(threadpool_limits(1))  # BLAS's own threads would fight these for the cores.
+            threads = min(core_count(), most_threads or len(items))
+            results = stack.enter_context(closing(map_on_threads(work, items, threads)))
         for done, result in enumerate(results, 1):
             progress(done, len(items))
             yield result

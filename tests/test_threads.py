@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 
 from photic.threads import map_on_cores
@@ -21,3 +23,10 @@ def test_an_error_ends_the_work():
     with pytest.raises(ZeroDivisionError):
         list(map_on_cores(work, range(1000), most_threads=2))
     assert len(started) <= 4
+
+
+def test_work_that_shares_its_own_work_starts_no_more_threads():
+    def threads_used(_):
+        return {*map_on_cores(lambda _: threading.get_ident(), range(9))} - {threading.get_ident()}
+
+    assert list(map_on_cores(threads_used, range(4))) == [set()] * 4

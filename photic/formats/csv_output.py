@@ -13,7 +13,7 @@ from photic.formats.table import Column, Table, coalesce, wide_names
 from photic.threads import core_count, map_on_threads
 
 FORMULA_START = r"[=+\-@\t\r]"
-_PIECE_CELLS = 1 << 21
+_PIECE_CELLS = 1 << 19
 
 
 def _as_text(texts: Iterable[str]) -> pl.Series:

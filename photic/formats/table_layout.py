@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from photic.errors import PhoticError
+from photic.formats.names import name_key
 from photic.formats.spellings import MISSING_WORDS, decimal_mark, looks_numeric
 from photic.formats.text import decode
 
@@ -35,11 +36,6 @@ class Layout:
     sample: list[list[str]]
     """The first rows of data."""
     decimal_mark: str | None
-
-
-def name_key(name: str) -> str:
-    """What is left of a column's name without letter case, spacing and punctuation."""
-    return re.sub(r"[^\w.%+]|_|(?<!\d)\.|\.(?!\d)", "", re.sub(r"(?<=\d),(?=\d)", ".", name).casefold())
 
 
 def with_line_feeds(content: bytes) -> bytes:

@@ -11,8 +11,9 @@ from numpy.typing import DTypeLike
 from photic.errors import PhoticError
 from photic.formats import spellings
 from photic.formats.csv_output import FORMULA_START
+from photic.formats.names import name_key
 from photic.formats.table_body import Body
-from photic.formats.table_layout import Layout, find_layout, name_key, with_line_feeds
+from photic.formats.table_layout import Layout, find_layout, with_line_feeds
 from photic.formats.text import read_content
 
 

@@ -16,6 +16,7 @@ from pydantic import BaseModel
 from photic import __version__
 from photic.errors import PhoticError, UsageError, describe, import_extra
 from photic.formats.atomic import write_atomically
+from photic.formats.lumo import scan_files
 from photic.formats.record import encode_json
 from photic.progress import Progress, no_progress
 from photic.threads import THREADS_VARIABLE, core_count
@@ -160,7 +161,7 @@ def for_each(
     campaign, calls = Campaign(), {}
     recipe = fingerprint(f"{job.__module__}.{job.__qualname__}", getattr(job, "__self__", None), options)
     for source, target in zip(sources, targets, strict=True):
-        stamp = fingerprint(recipe, _files_of(source))
+        stamp = fingerprint(recipe, scan_files(source))
         receipt = target.with_name(f".{target.name}.done")
         if target.exists() and receipt.is_file() and receipt.read_text() == fingerprint(stamp, target):
             campaign.skipped.append(source)
@@ -182,15 +183,6 @@ def _name_of(source: Path) -> str:
     return source.name if source.is_dir() else source.stem
 
 
-def _files_of(source: Path) -> list[Path]:
-    """An ENVI image is a header, its data and its references, side by side."""
-    if source.suffix.lower() not in (".hdr", ".raw"):
-        return [source]
-    return sorted(
-        path for path in source.parent.glob("*.[hHrR][dDaA][rRwW]") if path.stem.endswith(source.stem)
-    )
-
-
 def _absolute(option: Any) -> Any:
     """Workers have other working folders."""
     if isinstance(option, dict):
@@ -202,10 +194,12 @@ def _absolute(option: Any) -> Any:
 
 
 def _run_job(call: Callable[[], Any], target: Path, receipt: Path, stamp: str) -> tuple[str, list[str]]:
-    """Its error, if any, and its notes."""
+    """Its error, if any, and its notes. An input of several files is not done while any of them fails."""
     try:
-        notes = list(getattr(call(), "notes", ()))
+        outcome = call()
+        if failures := getattr(outcome, "failures", ()):
+            return " ".join(failures), []
         write_atomically(receipt, fingerprint(stamp, target).encode())
     except Exception as error:  # Such as running out of memory, which must not stop the other inputs.
         return describe(error), []
-    return "", notes
+    return "", list(getattr(outcome, "notes", ()))

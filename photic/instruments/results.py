@@ -163,15 +163,19 @@ def read_schemas(store: Store, stream: str | None = None, span: Span = ALL_TIME)
 
 
 def read_parts(
-    store: Store, stream: str, progress: Progress = no_progress, span: Span = ALL_TIME
+    store: Store,
+    stream: str,
+    progress: Progress = no_progress,
+    span: Span = ALL_TIME,
+    holding: Callable[[Schema], bool] | None = None,
 ) -> Iterator[StoredRows]:
-    return _walk(
-        store,
-        stream,
-        lambda file: file.parts(stream) if span.meets(file) else [],
-        lambda part: part,
-        progress=progress,
-    )
+    """Stored segments outside `span`, or without a schema that passes `holding`, are not read."""
+
+    def from_file(file: SegmentFile) -> list[StoredRows]:
+        is_wanted = span.meets(file) and (holding is None or any(map(holding, file.schemas(stream))))
+        return file.parts(stream) if is_wanted else []
+
+    return _walk(store, stream, from_file, lambda part: part, progress=progress)
 
 
 def read_messages(store: Store, stream: str, after: Position) -> Iterator[Message]:
@@ -193,6 +197,13 @@ def with_provenance(schema: Schema) -> Schema:
     return replace(schema, columns=(*schema.columns, *(c for c in _PROVENANCE if c.name not in schema)))
 
 
+def table_of(part: StoredRows) -> Table:
+    """With `run` and `simulated` added."""
+    rows = len(part.table)
+    added = {"run": np.full(rows, part.run), "simulated": np.full(rows, part.simulated)}
+    return Table(with_provenance(part.table.schema), {**added, **part.table.arrays})
+
+
 def read_results(
     data: Path | str,
     topic: str,
@@ -210,9 +221,7 @@ def read_results(
     store, stream = locate(data, topic)
     span, has_rows = Span.parse(start, end, timezone), False
     for part in read_parts(store, stream, progress, span):
-        rows = len(part.table)
-        added = {"run": np.full(rows, part.run), "simulated": np.full(rows, part.simulated)}
-        table = Table(with_provenance(part.table.schema), {**added, **part.table.arrays})
+        table = table_of(part)
         if span != ALL_TIME:
             table = table.take((table["time"] >= span.start_ns) & (table["time"] < span.end_ns))
         if len(table):

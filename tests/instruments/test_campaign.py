@@ -1,13 +1,16 @@
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from counter_kind import add_up, share_of_cores
 
 import photic as library
 from photic.errors import UsageError
+from photic.formats.envi import write_cube
 from photic.instruments import reprocess as reprocessing
 from photic.threads import core_count
 from tests.daemon.test_storage import run_of
@@ -58,13 +61,15 @@ def test_one_failure_stops_no_other_and_a_rerun_does_only_what_changed(tmp_path,
 
 
 def test_an_image_is_done_again_when_its_data_changes_and_a_folder_keeps_its_dots(tmp_path):
-    for name in ("x.hdr", "WHITEREF_x.raw"):
-        (tmp_path / name).write_text("1")
-    library.for_each(add_up, [tmp_path / "x.hdr"], tmp_path / "{name}.sum")
-    (tmp_path / "WHITEREF_x.raw").write_text("22")
-    assert library.for_each(add_up, [tmp_path / "x.hdr"], tmp_path / "{name}.sum").done == [
-        tmp_path / "x.hdr"
-    ]
+    for name in ("x", "WHITEREF_x"):
+        write_cube(tmp_path / f"{name}.hdr", np.ones((2, 3, 4), np.uint16))
+    (tmp_path / "x.raw").rename(tmp_path / "x.dat")
+    run = partial(library.for_each, describe, [tmp_path / "x.hdr"], tmp_path / "{name}.sum")
+    run()
+    for changed in ("WHITEREF_x.raw", "x.dat"):
+        assert run().skipped == [tmp_path / "x.hdr"]
+        os.utime(tmp_path / changed, (0, 0))
+        assert run().done == [tmp_path / "x.hdr"]
 
     (tmp_path / "core_1.5m").mkdir()
     campaign = library.for_each(describe, [tmp_path / "core_1.5m"], tmp_path / "out/{name}")
@@ -72,6 +77,7 @@ def test_an_image_is_done_again_when_its_data_changes_and_a_folder_keeps_its_dot
 
 
 def describe(source, output):
+    output.touch()
     return SimpleNamespace(notes=[output.name])
 
 
