@@ -13,10 +13,9 @@ import numpy as np
 from numba import types
 
 from photic.dsp.jit import kernel
-from photic.dsp.lanes import WIDE, larger, load, smaller, splat, store, where_greater
+from photic.dsp.lanes import WIDE, aligned_rows, larger, load, smaller, splat, store, where_greater
 
 _NEURONS = 4  # Computed together, so that each input is loaded once for all of them.
-_CACHE_LINE = 16  # In float32 values.
 _COMPILING = threading.Lock()
 
 
@@ -70,17 +69,9 @@ def classify(features: np.ndarray, columns: np.ndarray, plan: Plan) -> tuple[np.
     A row that is a stranger, or not finite, gets the code after the last class, and NaN.
     """
     codes, probabilities = np.empty(len(features), np.uint8), np.empty(len(features), np.float32)
-    tiles = _aligned_tiles(5, plan.widths.max() + _NEURONS)
+    tiles = aligned_rows(5, (plan.widths.max() + _NEURONS) * WIDE)
     _compiled()(features, columns, *plan, tiles, codes, probabilities)
     return codes, probabilities
-
-
-def _aligned_tiles(count: int, rows: int) -> np.ndarray:
-    """A load that straddles two cache lines costs two."""
-    size = count * rows * WIDE
-    memory = np.zeros(size + _CACHE_LINE, np.float32)
-    start = -(memory.ctypes.data // memory.itemsize) % _CACHE_LINE
-    return memory[start : start + size].reshape(count, -1)
 
 
 @functools.cache
@@ -213,10 +204,10 @@ def _dense(
             value = load(source, row * WIDE, WIDE)
             to_a, to_b, to_c, to_d = _four(weights, offset + (row + 1) * _NEURONS)
             a, b, c, d = a + value * to_a, b + value * to_b, c + value * to_c, d + value * to_d
-        store(target, neuron * WIDE, larger(a, lowest))
-        store(target, (neuron + 1) * WIDE, larger(b, lowest))
-        store(target, (neuron + 2) * WIDE, larger(c, lowest))
-        store(target, (neuron + 3) * WIDE, larger(d, lowest))
+        store(target, neuron * WIDE, aligned_rows, larger(a, lowest))
+        store(target, (neuron + 1) * WIDE, aligned_rows, larger(b, lowest))
+        store(target, (neuron + 2) * WIDE, aligned_rows, larger(c, lowest))
+        store(target, (neuron + 3) * WIDE, aligned_rows, larger(d, lowest))
         offset += (inputs + 1) * _NEURONS
     return offset
 

@@ -17,7 +17,8 @@ def draw_confusion(
     for (row, column), value in np.ndenumerate(percent):
         if value >= (0.05 if is_small else 0.5):
             text, colour = f"{value:.{int(is_small)}f}", "white" if value > 55 else "black"
-            axes.text(column, row, text, ha="center", va="center", color=colour, size=9 if is_small else 7)
+            size = 9 if is_small else 7
+            axes.text(column, row, text, ha="center", va="center", color=colour, size=size, in_layout=False)
     axes.set_xticks(range(len(predicted_names)), predicted_names, rotation=40, ha="right")
     sized = [f"{name} ({size:,})" for name, size in zip(true_names, sizes, strict=True)]
     axes.set_yticks(range(len(true_names)), sized)

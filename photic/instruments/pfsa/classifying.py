@@ -11,10 +11,10 @@ import numpy as np
 from photic.errors import PhoticError
 from photic.formats.fcs import write_fcs
 from photic.formats.label_spelling import label_key
+from photic.formats.names import name_key
 from photic.formats.output import write_tables
 from photic.formats.simulated import SIMULATED
 from photic.formats.table import Column, Schema, Table, conform
-from photic.formats.table_layout import name_key
 from photic.instruments.pfsa.labelling import LabelCounts, Labeller
 from photic.instruments.pfsa.particle_files import Source, locate, with_pieces
 from photic.instruments.pfsa.particles import Particles

@@ -9,8 +9,8 @@ import numpy as np
 from photic.errors import PhoticError
 from photic.formats.fcs import read_fcs
 from photic.formats.hdf5 import read_hdf5
+from photic.formats.names import name_key
 from photic.formats.table import Column, Schema, Table
-from photic.formats.table_layout import name_key
 from photic.instruments.pfsa.particles import TEXT_COLUMNS, Particles, Sample
 from photic.progress import Progress
 

@@ -12,9 +12,9 @@ from photic.calibration.beads import BeadCalibration, Counting
 from photic.dsp.pulse_names import TRIGGER_CONDITIONS
 from photic.errors import PhoticError
 from photic.formats.bundle import check_conditions
+from photic.formats.names import name_key
 from photic.formats.simulated import cells_say_simulated, declares_simulated
 from photic.formats.table import Column, Table, concatenate
-from photic.formats.table_layout import name_key
 from photic.models.grouping import encode, group_rows
 
 MAX_SAMPLES = 20_000

@@ -6,17 +6,18 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.patches import Patch
 
 from photic.formats.drawing import panel_grid
 from photic.formats.figure import figure
 from photic.instruments.pfsa.composition import Composition
 from photic.instruments.pfsa.microscopy import ALGAL_SHARE, Comparison
-from photic.instruments.pfsa.training_plots import Colour, class_colours
+from photic.instruments.pfsa.training_plots import Colour, class_colours, draw_legend
 from photic.models.particles.classifier import Classifier
 
 _MOST_SAMPLES = 60
 _MOST_PANELS = 24
+_LEAST_WRITTEN_PERCENT = 4
+_LUMINANCE = (0.3, 0.6, 0.1)
 _UNKNOWN_GREY = (0.8, 0.8, 0.8, 1.0)
 
 
@@ -28,8 +29,7 @@ def draw_shares(path: Path, samples: Sequence[Composition], model: Classifier, s
         _stack(algae, [sample.algal_shares.share for sample in shown], colours, ALGAL_SHARE)
         everything.set_yticks(range(len(shown)), [_caption(sample) for sample in shown])
         everything.set_ylim(len(shown) - 0.5, -0.5)
-        keys = [Patch(color=colour) for colour in colours]
-        drawing.legend(keys, model.labels, loc="outside lower center", ncols=min(len(keys), 6))
+        draw_legend(drawing, model.labels, colours, "outside lower center")
         which = f", in the last {len(shown)} of {len(samples)} samples" * (len(shown) < len(samples))
         drawing.suptitle(f"{'SIMULATED. ' * simulated}Corrected shares{which} (model {model.id})")
 
@@ -41,12 +41,13 @@ def _caption(sample: Composition) -> str:
 
 
 def _stack(axes: Axes, shares: list[np.ndarray], colours: Sequence[Colour], title: str) -> None:
-    percent = 100 * np.nan_to_num(shares)
-    for widths, ends, colour in zip(percent.T, percent.cumsum(axis=1).T, colours, strict=True):
-        bars = axes.barh(range(len(shares)), widths, 0.75, ends - widths, color=colour)
-        ink = "black" if np.dot(colour[:3], (0.3, 0.6, 0.1)) > 0.55 else "white"
-        texts = [f"{width:.0f}" if width >= 4 else "" for width in widths]
-        axes.bar_label(bars, texts, label_type="center", color=ink, size=8)
+    inks = ["black" if np.dot(colour[:3], _LUMINANCE) > 0.55 else "white" for colour in colours]
+    for row, widths in enumerate(100 * np.nan_to_num(shares)):
+        starts = widths.cumsum() - widths
+        axes.broken_barh(list(zip(starts, widths, strict=True)), (row - 0.375, 0.75), facecolors=colours)
+        for code in np.flatnonzero(widths >= _LEAST_WRITTEN_PERCENT):
+            middle, text = starts[code] + widths[code] / 2, f"{widths[code]:.0f}"
+            axes.text(middle, row, text, ha="center", va="center", color=inks[code], size=8, in_layout=False)
     axes.set(title=title, xlim=(0, 100))
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from photic.errors import PhoticError
 from photic.formats.label_spelling import label_key, one_spelling
-from photic.formats.table_layout import name_key
+from photic.formats.names import name_key
 
 OTHER_SPECIES = "other species"
 _NON_ALGAL = ("Other SPM", "SPM", "non-algal", "sediment", "silt", "sand", "clay", "detritus", "beads")

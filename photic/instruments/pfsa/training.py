@@ -9,10 +9,10 @@ import numpy as np
 from photic.dsp.pulse_names import MEAN_NAMES
 from photic.errors import PhoticError, UsageError
 from photic.formats.atomic import check_output
+from photic.formats.names import name_key
 from photic.formats.output import write_tables
 from photic.formats.simulated import SIMULATED
 from photic.formats.table import Column, Schema, Table
-from photic.formats.table_layout import name_key
 from photic.instruments.pfsa.cultures import OTHER_MEAN_NAMES, Cultures, Labelled, gather
 from photic.instruments.pfsa.particle_files import Source, locate
 from photic.instruments.pfsa.taxonomy import Classes, read_taxonomy

@@ -1,17 +1,20 @@
 """The pictures of a training report."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from photic.formats.confusion_plot import draw_confusion
 from photic.formats.drawing import panel_grid
 from photic.formats.figure import figure
+from photic.models.grouping import group_rows
 from photic.models.particles.classifier import Classifier
 from photic.models.particles.examples import Examples
 from photic.models.particles.scaling import fit_scaling
@@ -21,12 +24,19 @@ Colour = tuple[float, float, float, float]
 
 _MOST_FEATURES = 16
 _MOST_ROWS = 20_000
+_LEGEND_COLUMNS = 6
+_LEGEND_ROW_INCHES = 0.2
 
 
 def class_colours(count: int) -> list[Colour]:
     if count <= 10:
         return [matplotlib.colormaps["tab10"](n) for n in [0, 1, 2, 3, 4, 5, 6, 9, 8, 7][:count]]
     return [matplotlib.colormaps["turbo"]((n + 0.5) / count) for n in range(count)]
+
+
+def draw_legend(drawing: Figure, names: Sequence[str], colours: Sequence[Colour], place: str) -> None:
+    keys = [Patch(color=colour) for colour in colours]
+    drawing.legend(keys, names, loc=place, ncols=min(len(keys), _LEGEND_COLUMNS))
 
 
 def _heading(model: Classifier, text: str) -> str:
@@ -63,20 +73,22 @@ def draw_scores(path: Path, model: Classifier, trials: Mapping[str, Trial]) -> N
 
 
 def draw_features(path: Path, model: Classifier, examples: Examples) -> None:
-    by_class = [examples.features[examples.labels == name] for name in model.classes]
-    by_class = [rows[:: 1 + len(rows) * len(by_class) // _MOST_ROWS] for rows in by_class]
+    each = _MOST_ROWS // len(model.classes)
+    by_class = [examples.features[rows[:: 1 + len(rows) // each]] for rows in group_rows(examples.codes)]
     shown = np.argsort(-_separation(by_class), kind="stable")[:_MOST_FEATURES]
     colours = class_colours(len(by_class))
     down, across = panel_grid(len(shown), 4)
-    with figure(path, (12, 1.2 + 1.9 * down + len(by_class) / 25)) as drawing:
-        grid = drawing.add_gridspec(down, across, wspace=0.12)
+    bottom_inches = 0.5 + _LEGEND_ROW_INCHES * math.ceil(len(colours) / _LEGEND_COLUMNS)
+    height = 0.6 + 1.9 * down + bottom_inches
+    with figure(path, (12, height), is_placed_by_hand=True) as drawing:
+        margins = {"left": 0.03, "right": 0.97, "top": 1 - 0.6 / height, "bottom": bottom_inches / height}
+        grid = drawing.add_gridspec(down, across, wspace=0.15, hspace=0.4, **margins)
         for number, column in enumerate(shown):
             axes = drawing.add_subplot(grid[number])
             _draw_distributions(axes, [rows[:, column].astype(float) for rows in by_class], colours)
             axes.set_title(model.feature_names[column])
-        keys = [Patch(color=colour) for colour in colours]
-        drawing.legend(keys, model.classes, loc="outside lower center", ncols=min(len(keys), 6))
-        drawing.suptitle(_heading(model, "Feature distributions, the most telling first"))
+        draw_legend(drawing, model.classes, colours, "lower center")
+        drawing.suptitle(_heading(model, "Feature distributions, the most telling first"), y=1 - 0.1 / height)
 
 
 def _separation(by_class: list[np.ndarray]) -> np.ndarray:

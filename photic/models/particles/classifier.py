@@ -21,6 +21,7 @@ KIND = "particle classifier"
 UNKNOWN = "unknown"
 MAX_CLASSES = 200
 MAX_FEATURES = 500
+MAX_CLUSTERS = 4096
 _MAX_LAYER_WIDTH = 4096
 _ROWS_PER_THREAD = 1 << 15
 
@@ -151,7 +152,8 @@ def _check_arrays(arrays: Mapping[str, np.ndarray], widths: Sequence[int]) -> No
     features, classes = widths[0], widths[-1]
     members, knots = len(arrays["weights_0"]), arrays["knots"].shape[-1]
     clusters, watched = arrays["centres"].shape
-    if features > MAX_FEATURES or classes > MAX_CLASSES or max(*widths, clusters) > _MAX_LAYER_WIDTH:
+    limits = (MAX_FEATURES, MAX_CLASSES, MAX_CLUSTERS, _MAX_LAYER_WIDTH)
+    if np.greater((features, classes, clusters, max(widths)), limits).any():
         raise ValueError("it is past the limits of size")
     shapes = {
         "knots": (features, max(knots, 2)),

@@ -9,7 +9,7 @@ import numpy as np
 
 from photic.errors import PhoticError
 from photic.models.grouping import encode
-from photic.models.particles.classifier import MAX_CLASSES, MAX_FEATURES, UNKNOWN
+from photic.models.particles.classifier import MAX_CLASSES, MAX_CLUSTERS, MAX_FEATURES, UNKNOWN
 
 LEAST_PARTICLES = 50
 """Of each class. Fewer leave under ten to test."""
@@ -58,6 +58,8 @@ class Examples:
             raise PhoticError(f"{rows} labels and {len(names)} names do not fit {features.shape}.")
         if self.kinds.shape != (rows,):
             raise PhoticError(f"There are {rows} labels, but {self.kinds.size} groups.")
+        if self.kind_codes.max(initial=0) >= MAX_CLUSTERS:
+            raise PhoticError(f"There are over {MAX_CLUSTERS:,} labels or groups, the limit. Check them.")
         if not (is_finite := np.isfinite(features)).all():
             row, column = np.argwhere(~is_finite)[0]
             raise PhoticError(f"Feature '{names[column]}' is NaN or infinite in row {row}. Leave it out.")

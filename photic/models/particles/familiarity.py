@@ -59,7 +59,7 @@ def choose_watched(scaled: np.ndarray, kinds: np.ndarray, names: Sequence[str]) 
 
 
 def fit_familiarity(
-    features: np.ndarray, scaled: np.ndarray, kinds: np.ndarray, watched: np.ndarray, seed: int
+    bounds: np.ndarray, scaled: np.ndarray, kinds: np.ndarray, watched: np.ndarray, seed: int
 ) -> Familiarity:
     """Each kind has clusters of its own, so that a rare one is not lost among the rest."""
     from sklearn.mixture import GaussianMixture
@@ -75,10 +75,10 @@ def fit_familiarity(
             mixture.fit(scaled[np.ix_(rows, watched)].astype(float))
             centres.append(mixture.means_)
             whiteners.append(mixture.precisions_cholesky_)
-    return Familiarity(_bounds(features), watched, np.concatenate(centres), np.concatenate(whiteners))
+    return Familiarity(bounds, watched, np.concatenate(centres), np.concatenate(whiteners))
 
 
-def _bounds(features: np.ndarray) -> np.ndarray:
+def familiar_bounds(features: np.ndarray) -> np.ndarray:
     """The range that was seen, and as much again on each side."""
     low, high = features.min(axis=0).astype(float), features.max(axis=0).astype(float)
     margin = high - low + 1e-3 * np.maximum(np.abs(low), np.abs(high)) + 1e-30

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from photic.models.particles.classifier import Classifier, Manifest
 from photic.models.particles.examples import Examples
-from photic.models.particles.familiarity import Familiarity, choose_watched, fit_familiarity
+from photic.models.particles.familiarity import Familiarity, choose_watched, familiar_bounds, fit_familiarity
 from photic.models.particles.networks import DESIGNS, CommitteeInTraining, Member, fit_sharpness
 from photic.models.particles.recipe import Recipe
 from photic.models.particles.scaling import fit_scaling
@@ -48,9 +48,9 @@ class _Fit:
     def __init__(self, examples: Examples, parts: Parts, recipe: Recipe) -> None:
         self._examples, self._recipe = examples, recipe
         is_training, is_validating = parts.part == TRAIN, parts.part == VALIDATION
-        self._features, self._kinds = examples.features[is_training], examples.kind_codes[is_training]
-        self._scaling = fit_scaling(self._features)
-        self._scaled = self._scaling.apply(self._features)
+        features, self._kinds = examples.features[is_training], examples.kind_codes[is_training]
+        self._scaling, self._bounds = fit_scaling(features), familiar_bounds(features)
+        self._scaled = self._scaling.apply(features)
         self._held_out = self._scaling.apply(examples.features[is_validating])
         self._held_out_codes = examples.codes[is_validating]
         design = DESIGNS[recipe.method]
@@ -68,7 +68,7 @@ class _Fit:
 
     def familiarity(self) -> Familiarity:
         watched = choose_watched(self._scaled, self._kinds, self._examples.feature_names)
-        found = fit_familiarity(self._features, self._scaled, self._kinds, watched, self._recipe.seed)
+        found = fit_familiarity(self._bounds, self._scaled, self._kinds, watched, self._recipe.seed)
         return found.tuned(self._held_out, self._recipe.unknown_rate)
 
     def classifier(self, familiarity: Familiarity) -> Classifier:

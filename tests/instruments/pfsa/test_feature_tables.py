@@ -6,13 +6,18 @@ import numpy as np
 import polars as pl
 import pytest
 
+from photic.calibration.beads import Counting, fit_beads
 from photic.dsp.pulse_names import FEATURE_NAMES, MEAN_NAMES
 from photic.errors import PhoticError
 from photic.formats.fcs import read_fcs
 from photic.formats.hdf5 import read_hdf5
 from photic.instruments.pfsa.classifying import classify
 from photic.instruments.pfsa.cultures import gather
-from photic.instruments.pfsa.reporting import report
+from photic.instruments.pfsa.labelling import LabelCounts
+from photic.instruments.pfsa.particle_files import read_table_file
+from photic.instruments.pfsa.particles import Sample
+from photic.instruments.pfsa.reference_table import sample_key
+from photic.instruments.pfsa.reporting import _compose, report
 from photic.instruments.pfsa.taxonomy import Classes, read_taxonomy
 from photic.models.particles.classifier import load_classifier
 from photic.models.particles.recipe import Recipe
@@ -64,6 +69,50 @@ def test_classify_keeps_the_columns_and_gives_the_same_labels_in_every_format(ph
     assert written["probability"].min() > 0.9
     for again in (read_fcs("out.fcs"), read_hdf5(Path("out.h5"))):
         assert again.names("label").tolist() == table["label"].to_list()
+
+
+@pytest.mark.usefixtures("without_pictures")
+@pytest.mark.parametrize("suffix", [".csv", ".h5"])
+def test_a_long_tables_later_rows_may_change_a_columns_type(model, monkeypatch, suffix):
+    table = particles([900] * 4).with_columns(
+        depth=pl.Series(["1"] * 3599 + ["1.5"]),
+        flask=pl.Series(["2"] * 2000 + ["2b"] * 1600),
+        sample=pl.Series(["1"] * 1000 + ["2"] * 2000 + ["3a"] * 600),
+    )
+    table[[5, 3000], "x"] = None
+    table.write_csv("in.csv")
+    results = []
+    for block_bytes in (1 << 20, 1 << 14):
+        monkeypatch.setattr("photic.formats.table_blocks.BLOCK_BYTES", block_bytes)
+        found = classify("in.csv", model, f"out{suffix}")
+        written = read_table_file(Path(f"out{suffix}")).table
+        results.append((written.arrays, found.notes, report("in.csv", model, "report").shares.arrays))
+    np.testing.assert_equal(*results)
+    assert (len(written), written["depth"][-1], written["flask"][0]) == (3600, 1.5, "2")
+    assert "2 of 3,600 rows" in found.notes[0]
+
+
+def test_ids_that_only_look_like_numbers_keep_every_digit(model):
+    rows = [
+        "x,y,tube,stamp,sample,count",
+        "0,0,007,1798894054123456789,1.1,3",
+        "0,1,12,1798894054123456790,1.10,4",
+    ]
+    Path("in.csv").write_text("\n".join(rows))
+    classify("in.csv", model, "out.csv")
+    assert [line.rsplit(",", 3)[0] for line in Path("out.csv").read_text().split()] == rows
+
+
+@pytest.mark.usefixtures("without_pictures")
+def test_samples_of_two_stations_stay_apart_and_nameless_rows_are_said_to_be_left_out(model):
+    table = particles([30, 20, 10, 0]).with_columns(
+        sample_name=pl.Series(["A"] * 30 + ["B"] * 20 + [""] * 10)
+    )
+    table.with_columns(sample=1).write_csv("both.csv")
+    table.write_csv("names.csv")
+    found = report(["both.csv", "names.csv"], model, "out")
+    assert [sample.counts.sum() for sample in found.samples] == [30, 20, 30, 20]
+    assert found.notes == ["names.csv: left out 10 rows whose 'sample_name' is empty."]
 
 
 def test_a_campaign_writes_what_the_plain_command_does(photic, model):
@@ -202,6 +251,7 @@ def test_the_report_gives_shares_with_and_without_sediment_and_ranks_the_species
         "Site,Microcystis,Chlorella,Other species,Depth\nb,30,0,70,1\nA,100,10,90,1\nC,1,4,5,1\nD,1,1,1,1",
         "sample;Microcystis sp. (%)\nA;50,0\nB;30\nC;10",
         "Site,Taxon,Count\nA,Microcystis,50\nA,Chlorella,5\nA,Navicula,40\nA,Euglena,5\nA,Total,100\n"
+        "A,Detritus,70\nC,sediment,9\n"
         "B,Microcystis,3\nB,Navicula,7\nC,Microcystis,1\nC,Chlorella,9",
         "Species,A,B,C\nMicrocystis sp.,50,30,10\nChlorella,5,0,40\nNavicula,45,70,50",
     ],
@@ -223,6 +273,27 @@ def test_chlorophyll_and_lone_counts_are_correlated_but_have_no_error_in_points(
     assert cells.pearson_r == pytest.approx(1)
     assert chlorophyll.pearson_r == pytest.approx(np.corrcoef([1 / 2, 2 / 3, 1], [1, 5, 2])[0, 1])
     assert np.isnan([cells.mean_error, chlorophyll.mean_error]).all()
+
+
+@pytest.mark.usefixtures("without_pictures")
+def test_microscopy_that_would_give_wrong_shares_is_not_turned_into_them(model):
+    Path("lab.csv").write_text("Site,Taxon,Count\nA,Microcystis,50\n,Chlorella,5\n")
+    with pytest.raises(PhoticError, match="line 3, column 'Taxon': 'Chlorella' has no 'Site'"):
+        report("sites.csv", model, "out", reference="lab.csv")
+    Path("lab.csv").write_text("Site,Microcystis (cells/mL),Chlorella (cells/L),other species\nA,6,500,4\n")
+    found = report("sites.csv", model, "out", reference="lab.csv")
+    assert "mixes units" in found.notes[-1]
+    assert np.isnan([comparison.mean_error for comparison in found.comparisons]).all()
+    assert sample_key("Site 1-12") == sample_key("site1_12") != sample_key("Site 11-2")
+
+
+def test_other_beads_do_not_turn_a_blinded_samples_few_pulses_into_clear_water(model):
+    beads = fit_beads(Counting(1000, 10, 1, 0.1, 0.001), 10_000)
+    marks = {"flags": ("lower_bound",), "attrs": {"conditions": "{}", "simulated": "false"}}
+    scum = Sample("scum", counting=Counting(5, 10, 0.01, 0.1, 0.0015), has_true_pulses=False, **marks)
+    counts = LabelCounts(np.array([5, 0, 0, 0, 0]))
+    found = _compose("scum", scum, counts, load_classifier(model), np.arange(5) < 3, beads)
+    assert (np.isnan(found.per_ml), found.flags) == (True, ("lower_bound",))
 
 
 def test_real_phytoplankton_of_very_unequal_classes(real_data):

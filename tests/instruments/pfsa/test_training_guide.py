@@ -8,6 +8,7 @@ import pytest
 
 from photic.errors import PhoticError
 from photic.formats.fcs import read_fcs
+from photic.formats.hdf5 import read_hdf5
 from photic.instruments.pfsa.classifying import classify
 from photic.instruments.pfsa.cultures import gather
 from photic.instruments.pfsa.reporting import report
@@ -115,3 +116,4 @@ def check_particles():
     assert pl.read_csv("pond.csv")["label"].to_list() == live.names("label").tolist()
     assert np.mean(read_fcs("pond.fcs").names("label") == "Microcystis") == pytest.approx(0.55, abs=0.1)
     assert classify("data", "phyla.h5", "all.h5").counts.sum() == len(stored("data", "pfsa.particles"))
+    assert "given_label" not in read_hdf5(Path("all.h5")).schema  # Most of them passed before any model.
