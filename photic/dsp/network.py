@@ -204,10 +204,10 @@ def _dense(
             value = load(source, row * WIDE, WIDE)
             to_a, to_b, to_c, to_d = _four(weights, offset + (row + 1) * _NEURONS)
             a, b, c, d = a + value * to_a, b + value * to_b, c + value * to_c, d + value * to_d
-        store(target, neuron * WIDE, aligned_rows, larger(a, lowest))
-        store(target, (neuron + 1) * WIDE, aligned_rows, larger(b, lowest))
-        store(target, (neuron + 2) * WIDE, aligned_rows, larger(c, lowest))
-        store(target, (neuron + 3) * WIDE, aligned_rows, larger(d, lowest))
+        store(target, neuron * WIDE, larger(a, lowest))
+        store(target, (neuron + 1) * WIDE, larger(b, lowest))
+        store(target, (neuron + 2) * WIDE, larger(c, lowest))
+        store(target, (neuron + 3) * WIDE, larger(d, lowest))
         offset += (inputs + 1) * _NEURONS
     return offset
 
