@@ -15,7 +15,7 @@ HERE = Path(__file__).parent
 PAGE = HERE.parent / "docs" / "speed.md"
 AREAS = {
     "PFSA": ["pfsa_features", "pfsa_models", "pfsa_devices"],
-    "ac-s": ["acs"],
+    "ac-s": ["acs", "acs_files"],
     "Pigments": ["pigments"],
     "Cores": ["core"],
     "ASD": ["asd"],
