@@ -1,4 +1,4 @@
-"""The line scanner against its peers: two kernels on one core, and `core process` on all.
+"""The line scanner against its peers: two kernels on one core; growing forests and `core process` on all.
 
 It needs onnxruntime, skl2onnx and spectral.
 """
@@ -7,19 +7,21 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import core_numpy
 import numpy as np
 import onnxruntime
-from core_process import write_scan
+from core_scans import PFD4K, write_repeating_scan
 from scipy.signal import savgol_filter
 from skl2onnx import to_onnx
+from sklearn.ensemble import RandomForestRegressor
 from timing import compare
 
 from photic import core
 from photic.dsp.reflectance import reflectance, smoothing_plan, unit_response
-from photic.models.forest import Forest, grow_forest
+from photic.models.forest import grow_forest
 from photic.simulators.specim.bench import simulated_samples
 from photic.simulators.specim.optics import Optics
 
@@ -53,12 +55,21 @@ def forest(rows, bands, pixels):
     optics = Optics("", 1, bands, (400, 2500), 12, 1)
     samples, random = simulated_samples(optics, rows), np.random.default_rng(0)
     spectra = -np.log10(samples.spectra).astype(np.float32)
-    grown = grow_forest(spectra, samples.target * random.normal(1, 0.1, len(spectra)), 500, 0, jobs=-1)
+    # Whole numbers sum exactly in any order, so both growers break ties alike.
+    target = (100 * samples.target * random.normal(1, 0.1, len(spectra))).round()
+    grown = RandomForestRegressor(500, max_features=1 / 3, min_samples_split=6, random_state=0, n_jobs=-1)
+    job, own = (
+        f"Grow 500 trees on {len(spectra):,} spectra of {bands} bands",
+        partial(grow_forest, spectra, target, 500, 0),
+    )
+    compare(
+        job, own, "scikit-learn, on every core", lambda: grown.fit(spectra, target), 500, "trees", repeats=1
+    )
     unseen = (random.choice(spectra, pixels) + random.normal(0, 0.01, (pixels, bands))).astype(np.float32)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(to_onnx(grown, unseen[:1]).SerializeToString(), options)
-    ours = Forest.from_sklearn(grown)
+    ours = own()
 
     def peer():
         return session.run(None, {"X": unseen})[0][:, 0]
@@ -72,7 +83,7 @@ def forest(rows, bands, pixels):
 def processing(folder, gigabytes):
     """Photic also masks, and maps every index; the peer writes reflectance, one profile and its picture."""
     scan, ours, theirs = folder / "scan", folder / "ours", folder / "theirs"
-    lines, size = write_scan(scan, gigabytes)
+    lines, size = write_repeating_scan(scan, PFD4K, gigabytes)
     job, peer = f"{size / 1e6:.0f} MB of 1775 x 776", "Spectral Python, NumPy and SciPy"
 
     def python(*words):

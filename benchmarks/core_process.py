@@ -11,26 +11,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
-from photic.simulators.specim.core import SimulatedCore
-from photic.simulators.specim.optics import VNIR, write_data_set, write_header
-
-OPTICS = replace(VNIR, samples=1775, bands=776, dim_bands=slice(0, 60))
-CYCLE_LINES = 10
-
-
-def write_scan(folder, gigabytes):
-    header = write_data_set(folder, OPTICS, SimulatedCore(), CYCLE_LINES)
-    cycle = header.with_suffix(".raw").read_bytes()
-    repeats = max(round(gigabytes * 1e9 / len(cycle)), 1)
-    with header.with_suffix(".raw").open("wb") as file:
-        file.writelines([cycle] * repeats)
-        os.fsync(file.fileno())
-    write_header(header, OPTICS, repeats * CYCLE_LINES, OPTICS.white_exposure_ms)
-    return repeats * CYCLE_LINES, repeats * len(cycle)
-
+from core_scans import PFD4K, write_repeating_scan
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -38,7 +21,7 @@ if __name__ == "__main__":
     parser.add_argument("--folder", help="on the disk to test")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=arguments.folder) as scratch:
-        lines, size = write_scan(Path(scratch, "scan"), arguments.gb)
+        lines, size = write_repeating_scan(Path(scratch, "scan"), PFD4K, arguments.gb)
         for options in (["--no-cubes"], []):
             command = ["core", "process", f"{scratch}/scan", "-o", f"{scratch}/out", *options]
             started_s = time.perf_counter()

@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from photic.instruments.specim.info import info
     from photic.instruments.specim.predict import predict
     from photic.instruments.specim.process import Outcome, process
-    from photic.instruments.specim.train import SamplingOptions, Trained, train
+    from photic.instruments.specim.train import Trained, train
+    from photic.instruments.specim.training_samples import SamplingOptions
     from photic.models.grain_size.model import CoreModel, load_model
     from photic.models.grain_size.samples import Samples, folk_and_ward
     from photic.models.grain_size.training import TrainingOptions, fit_model

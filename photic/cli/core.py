@@ -1,8 +1,8 @@
 """`photic core`."""
 
-import inspect
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,11 +10,13 @@ import typer
 
 from photic.cli.campaign import is_campaign, run_campaign
 from photic.cli.console import Scheduler, command_group, note, print_table, printable, progress_bar
+from photic.cli.option_groups import with_option_groups
 from photic.cli.options import option, output_option
 from photic.errors import UsageError
 
 if TYPE_CHECKING:
     from photic.formats.table import Table
+    from photic.pipelines.specim.scan import ScanOptions
 
 app = command_group("Specim line scans of sediment cores: reflectance, indices, fusion and particle size.")
 
@@ -22,31 +24,73 @@ app = command_group("Specim line scans of sediment cores: reflectance, indices, 
 ScanPath = Annotated[Path, typer.Argument(help="A Lumo data set, an ENVI header, or a folder of results.")]
 Folder = Annotated[Path, output_option("The folder to write into.")]
 Span = tuple[int, int] | None
+Panel = Annotated[
+    str | None, option("The tile's reflectance: a fraction, or a table of it by nm.", metavar="FILE|NUMBER")
+]
 
-# The fields of `ScanOptions`, which every command that reads a scan takes: a type, a help text and a metavar.
-_SCAN_OPTIONS: dict[str, tuple[Any, str, str | None]] = {
-    "mm_per_line": (float | None, "The scale. Without one, there are line numbers and no depths.", "MM"),
-    "speed_mm_s": (float | None, "Or the stage's speed, with the header's frame rate.", "MM/S"),
-    "scan_length_mm": (float | None, "Or the length of the whole scan.", "MM"),
-    "ruler": (tuple[int, float, int, float] | None, "Or two readings of a ruler.", "LINE MM LINE MM"),
-    "mm_per_sample": (float | None, "The pixel's width, which fusion uses.", "MM"),
-    "core_top_line": (int | None, "The line of the core's top, from 0.", "LINE"),
-    "core_bottom_line": (int | None, "The line of its bottom.", "LINE"),
-    "top_depth_mm": (float | None, "The depth of the top line; 0 by default.", "MM"),
-    "direction": (str | None, "down, if the scan starts at the core's top (the default), or up.", "WAY"),
-    "core_samples": (Span, "The samples between the liner's edges.", "FIRST END"),
-    "transect": (Span, "The samples that the profile averages; by default the middle third.", "FIRST END"),
-    "dark": (Path | None, "The dark reference, if it is not beside the scan.", None),
-    "white": (Path | None, "The white reference, or the data set that holds it and its dark.", None),
-    "white_dark": (Path | None, "The dark at the white's exposure.", None),
-    "reference_offset": (int | None, "For a cropped scan: the references' sample under its first.", "SAMPLE"),
-    "panel": (str | None, "The tile's reflectance: a fraction, or a table of it by nm.", "FILE|NUMBER"),
-    "bad_pixels": (Path | None, "A map of bad pixels, or the calibration pack that holds one.", None),
-    "mask": (Path | None, "A one-band ENVI image, not 0 where pixels are to be left out.", None),
-    "mask_sigmas": (float | None, "Mask pixels so far from their line's brightness; 4 by default.", "N"),
-    "crack_reflectance": (float | None, "Mask pixels darker than this; 0.02 by default.", "R"),
-    "min_correlation": (float | None, "Remove bands that correlate less; 0.95 by default.", "R"),
-}
+
+@dataclass(frozen=True)
+class ScanFlags:
+    """The fields of `ScanOptions` that every command which reads a scan takes."""
+
+    mm_per_line: Annotated[
+        float | None, option("The scale. Without one, there are line numbers and no depths.", metavar="MM")
+    ] = None
+    speed_mm_s: Annotated[
+        float | None, option("Or the stage's speed, with the header's frame rate.", metavar="MM/S")
+    ] = None
+    scan_length_mm: Annotated[float | None, option("Or the length of the whole scan.", metavar="MM")] = None
+    ruler: Annotated[
+        tuple[int, float, int, float] | None, option("Or two readings of a ruler.", metavar="LINE MM LINE MM")
+    ] = None
+    mm_per_sample: Annotated[float | None, option("The pixel's width, which fusion uses.", metavar="MM")] = (
+        None
+    )
+    core_top_line: Annotated[int | None, option("The line of the core's top, from 0.", metavar="LINE")] = None
+    core_bottom_line: Annotated[int | None, option("The line of its bottom.", metavar="LINE")] = None
+    top_depth_mm: Annotated[
+        float | None, option("The depth of the top line; 0 by default.", metavar="MM")
+    ] = None
+    direction: Annotated[
+        str | None, option("down, if the scan starts at the core's top (the default), or up.", metavar="WAY")
+    ] = None
+    core_samples: Annotated[Span, option("The samples between the liner's edges.", metavar="FIRST END")] = (
+        None
+    )
+    transect: Annotated[
+        Span,
+        option("The samples that the profile averages; by default the middle third.", metavar="FIRST END"),
+    ] = None
+    dark: Annotated[Path | None, option("The dark reference, if it is not beside the scan.")] = None
+    white: Annotated[
+        Path | None, option("The white reference, or the data set that holds it and its dark.")
+    ] = None
+    white_dark: Annotated[Path | None, option("The dark at the white's exposure.")] = None
+    reference_offset: Annotated[
+        int | None, option("For a cropped scan: the references' sample under its first.", metavar="SAMPLE")
+    ] = None
+    panel: Panel = None
+    bad_pixels: Annotated[
+        Path | None, option("A map of bad pixels, or the calibration pack that holds one.")
+    ] = None
+    mask: Annotated[Path | None, option("A one-band ENVI image, not 0 where pixels are to be left out.")] = (
+        None
+    )
+    mask_sigmas: Annotated[
+        float | None, option("Mask pixels so far from their line's brightness; 4 by default.", metavar="N")
+    ] = None
+    crack_reflectance: Annotated[
+        float | None, option("Mask pixels darker than this; 0.02 by default.", metavar="R")
+    ] = None
+    min_correlation: Annotated[
+        float | None, option("Remove bands that correlate less; 0.95 by default.", metavar="R")
+    ] = None
+
+    def options(self, **more: Any) -> "ScanOptions":
+        from photic.pipelines.specim.scan import ScanOptions
+
+        direction = self.direction and self.direction.lower()
+        return _settings(ScanOptions, **vars(self) | {"direction": direction or None}, **more)
 
 
 def _settings(model: Any, **given: Any) -> Any:
@@ -56,38 +100,12 @@ def _settings(model: Any, **given: Any) -> Any:
     return validate(model, present, where="options", error_type=UsageError)
 
 
-def _scan_options(given: dict[str, Any], **more: Any) -> Any:
-    from photic.pipelines.specim.scan import ScanOptions
-
-    return _settings(
-        ScanOptions, **{**given, "direction": (given.get("direction") or "").lower() or None, **more}
-    )
-
-
-def _reads_scans(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command every scan option, which it then receives as its `**scan` keywords."""
-    signature = inspect.signature(command)
-    own = [parameter for parameter in signature.parameters.values() if parameter.name != "scan"]
-    shared = [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=Annotated[kind, option(text, metavar=metavar)],
-        )
-        for name, (kind, text, metavar) in _SCAN_OPTIONS.items()
-    ]
-    command.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
-    return command
-
-
 def _finish(notes: Sequence[str], files: Sequence[Path]) -> None:
     for message in notes:
         note(printable(message))
     folder = files[0].parent
-    note(
-        f"Wrote {', '.join([str(files[0]), *(f.name if f.parent == folder else str(f) for f in files[1:])])}."
-    )
+    others = [path.name if path.parent == folder else str(path) for path in files[1:]]
+    note(printable(f"Wrote {', '.join([str(files[0]), *others])}."))
 
 
 def _run_each(
@@ -121,18 +139,12 @@ def info(path: ScanPath, as_json: Annotated[bool, option("Print JSON.", "--json"
     if wavelengths := facts["wavelengths"]:
         facts["wavelengths"] = f"{wavelengths[0]:g} to {wavelengths[-1]:g} nm"
     for name, value in facts.items():
-        text = (
-            ", ".join(map(str, value))
-            if isinstance(value, list | tuple)
-            else ""
-            if value is None
-            else str(value)
-        )
-        print(f"{name.replace('_', ' '):<18}{printable(text) or '-'}")
+        items = value if isinstance(value, list | tuple) else [] if value is None else [value]
+        print(f"{name.replace('_', ' '):<18}{printable(', '.join(map(str, items))) or '-'}")
 
 
 @app.command()
-@_reads_scans
+@with_option_groups
 def process(
     paths: Annotated[list[Path], typer.Argument(help="Lumo data sets, ENVI headers, or folders of results.")],
     output: Annotated[Path, output_option("The folder to write into; with {name}, one per scan.")],
@@ -142,12 +154,13 @@ def process(
     smoothing: Annotated[bool, option("Smooth the spectra before the indices.")] = True,
     cubes: Annotated[bool, option("Write reflectance, which is twice the scan's size.")] = True,
     scheduler: Scheduler = None,
-    **scan: Any,
+    *,
+    scan: ScanFlags,
 ) -> None:
     """Turn a scan into reflectance, maps of indices, a depth profile and an overview picture."""
     from photic.instruments.specim.process import process as run
 
-    options = _scan_options(scan, indices=index, smoothing=smoothing)
+    options = scan.options(indices=index, smoothing=smoothing)
     given = {"options": options, "model": model, "transforms": transform or (), "cubes": cubes}
     _run_each(run, "Processing", paths, output, scheduler, **given)
 
@@ -163,7 +176,7 @@ def fuse(
     mirror: Annotated[
         bool | None, option("Flip the SWIR left to right; by default, if it matches better.")
     ] = None,
-    panel: Annotated[str | None, option(_SCAN_OPTIONS["panel"][1], metavar="FILE|NUMBER")] = None,
+    panel: Panel = None,
 ) -> None:
     """Register a SWIR scan to a VNIR scan, and join them into one cube.
 
@@ -171,7 +184,7 @@ def fuse(
     """
     from photic.instruments.specim.fuse import fuse as run
 
-    options = _scan_options({"panel": panel})
+    options = ScanFlags(panel=panel).options()
     with progress_bar("Fusing") as progress:
         fusion = run(
             vnir,
@@ -187,8 +200,8 @@ def fuse(
     _finish(fusion.notes, fusion.files)
 
 
-def _print_rows(table: "Table", names: list[str], title: str | None = None) -> None:
-    print_table(names, list(zip(*(table[name].tolist() for name in names), strict=True)), title)
+def _print_rows(table: "Table", names: list[str]) -> None:
+    print_table(names, list(zip(*(table[name].tolist() for name in names), strict=True)))
 
 
 def _named_scans(words: list[str]) -> dict[str, Path]:
@@ -200,7 +213,7 @@ def _named_scans(words: list[str]) -> dict[str, Path]:
 
 
 @app.command()
-@_reads_scans
+@with_option_groups
 def train(
     table: Annotated[Path, typer.Argument(help="Spectra with measured values, or measured depth intervals.")],
     target: Annotated[str, option("The column to predict; with size distributions, such as mean_um.")],
@@ -210,30 +223,39 @@ def train(
     ] = None,
     method: Annotated[list[str] | None, option("Compare only these: rf, svr, plsr, mlr, pcr, krr.")] = None,
     transform: Annotated[list[str] | None, option("Compare only these, such as absorbance.")] = None,
-    select_bands: Annotated[bool, option("Also score with band selection; slow.", "--select-bands")] = False,
+    select_bands: Annotated[
+        bool, option("Also score with band selection, which is slower.", "--select-bands")
+    ] = False,
     split: Annotated[str | None, option("blocks of depth (the default), or the paper's random.")] = None,
     blend: Annotated[
         int | None, option("Average up to so many of the best; 5, or 1 if any are named.")
     ] = None,
     per_core: Annotated[bool, option("Also save a model for each core.", "--per-core")] = False,
-    range_nm: Annotated[tuple[float, float] | None, option("In nm.", "--range", metavar="FIRST LAST")] = None,
+    range_nm: Annotated[
+        tuple[float, float] | None,
+        option("Use only the bands between these, in nm.", "--range", metavar="FIRST LAST"),
+    ] = None,
     step: Annotated[int | None, option("Take every so many bands; by default 300 remain at most.")] = None,
-    trees: Annotated[int | None, option("In a forest; 500 by default.")] = None,
-    selection_trees: Annotated[int | None, option("In each of band selection's 25 forests; 40.")] = None,
-    patch_px: Annotated[int | None, option("The side of a patch; 5 by default.")] = None,
-    patches: Annotated[int | None, option("Per interval; up to 8 by default.")] = None,
+    trees: Annotated[int | None, option("Trees in a forest; 500 by default.")] = None,
+    selection_trees: Annotated[
+        int | None, option("Trees in each of band selection's 25 forests; 40 by default.")
+    ] = None,
+    patch_px: Annotated[int | None, option("The side of a patch, in pixels; 5 by default.")] = None,
+    patches: Annotated[int | None, option("Patches for each interval; up to 8 by default.")] = None,
     depth_unit: Annotated[str | None, option("mm, cm or m, if the columns' names do not say.")] = None,
     size_classes: Annotated[
         str | None, option("A size column names its upper, lower or centre size.")
     ] = None,
-    seed: Annotated[int | None, option("For forests and random splits.")] = None,
+    seed: Annotated[int | None, option("The seed of forests and random splits; 0 by default.")] = None,
     report: Annotated[Path | None, option("Also write the scores, as .csv or .h5.")] = None,
     plot: Annotated[Path | None, option("Also draw them: .png, .pdf or .svg.")] = None,
-    **scan: Any,
+    *,
+    scan: ScanFlags,
 ) -> None:
     """Compare transformations and methods on held-out rows, and save the best as a model."""
-    from photic.instruments.specim.train import SamplingOptions, TrainingOptions
     from photic.instruments.specim.train import train as run
+    from photic.instruments.specim.training_samples import SamplingOptions
+    from photic.models.grain_size.training import TrainingOptions
 
     options = _settings(
         TrainingOptions,
@@ -247,7 +269,7 @@ def train(
         trees=trees,
         selection_trees=selection_trees,
         seed=seed,
-        min_correlation=scan["min_correlation"],
+        min_correlation=scan.min_correlation,
     )
     sampling = _settings(
         SamplingOptions, patch_px=patch_px, patches=patches, depth_unit=depth_unit, size_classes=size_classes
@@ -259,7 +281,7 @@ def train(
             output,
             options,
             scans=_named_scans(scans or []),
-            scan_options=_scan_options(scan),
+            scan_options=scan.options(),
             sampling=sampling,
             per_core=per_core,
             report=report,
@@ -280,7 +302,7 @@ def train(
 
 
 @app.command()
-@_reads_scans
+@with_option_groups
 def predict(
     sources: Annotated[list[Path], typer.Argument(help="Scans, or tables of spectra.")],
     model: Annotated[Path, option("From `photic core train`.")],
@@ -289,9 +311,10 @@ def predict(
         output_option("A .csv or .h5 table, or a scan's folder; with {name}, one per input."),
     ],
     scheduler: Scheduler = None,
-    **scan: Any,
+    *,
+    scan: ScanFlags,
 ) -> None:
     """Apply a model. A scan gives a depth profile, maps and an overview picture."""
     from photic.instruments.specim.predict import predict as run
 
-    _run_each(run, "Predicting", sources, output, scheduler, model=model, options=_scan_options(scan))
+    _run_each(run, "Predicting", sources, output, scheduler, model=model, options=scan.options())

@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from photic.dsp.jit import kernel
-from photic.dsp.lanes import load, splat, store
+from photic.dsp.lanes import CACHE_LINE_BYTES, aligned_rows, load, splat, store
 from photic.dsp.savgol import savgol_weights
 
 WINDOW, ORDER = 11, 3
 _RING_ROWS = 16
 _LANES = 64
-_CACHE_LINE_VALUES = 16
 _NEIGHBOUR_NM = 30.0
 """Bands further apart differ for good reasons, so a band with none nearer is not tested for noise."""
 
@@ -73,6 +72,8 @@ def reflectance(
     frames = as_kernel_input(frames)
     if frames.shape[1:] != response.gain.shape:
         raise ValueError(f"frames of {frames.shape[1:]} do not fit a response of {response.gain.shape}")
+    if plan.sources.max(initial=0) >= frames.shape[1]:
+        raise ValueError(f"the plan reads more than the frames' {frames.shape[1]} bands")
     if out is None:
         out = np.empty((len(frames), len(plan.starts), frames.shape[2]), np.float32)
     first_repairs = np.searchsorted(response.repairs[:, 0], np.arange(frames.shape[1] + 1))
@@ -82,12 +83,10 @@ def reflectance(
 
 
 def _empty_ring(samples: int) -> np.ndarray:
-    """The rows that a window needs, and a spare one. Each starts on a cache line."""
-    # One line more than the lanes need keeps the rows from evicting each other.
-    stride = math.ceil(samples / _LANES) * _LANES + _CACHE_LINE_VALUES
-    room = np.zeros((_RING_ROWS + 1) * stride + _CACHE_LINE_VALUES, np.float32)
-    skip = -(room.ctypes.data // room.itemsize) % _CACHE_LINE_VALUES
-    return room[skip : skip - _CACHE_LINE_VALUES].reshape(-1, stride)
+    """The rows that a window needs, and a spare one."""
+    # One cache line more than the lanes need keeps the rows from evicting each other.
+    stride = math.ceil(samples / _LANES) * _LANES + CACHE_LINE_BYTES // 4
+    return aligned_rows(_RING_ROWS + 1, stride)
 
 
 def as_kernel_input(frames: np.ndarray) -> np.ndarray:

@@ -20,6 +20,16 @@ from photic.formats.envi_header import Header, format_header, read_header
 
 DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 DATA_SUFFIXES = (".raw", ".dat", ".img", ".bil", ".bsq", ".bip", ".bpr", ".bin", ".hyspex", "")
+LAYOUT_KEYS = (
+    "file type",
+    "samples",
+    "bands",
+    "lines",
+    "interleave",
+    "data type",
+    "header offset",
+    "byte order",
+)
 MAX_LINE_VALUES = 1 << 24
 """Twelve times the largest Specim frame."""
 MAX_BANDS = 5000
@@ -185,10 +195,8 @@ def cube_of(header: Header, path: Path) -> Cube:
 def bil_header(shape: tuple[int, ...], dtype: DTypeLike, fields: Mapping[str, Any]) -> bytes:
     lines, bands, samples = shape
     code = next(code for code, name in DATA_TYPES.items() if np.dtype(name) == dtype)
-    layout = {"samples": samples, "bands": bands, "lines": lines, "interleave": "bil", "data type": code}
-    return format_header(
-        {"file type": "ENVI Standard", **layout, "header offset": 0, "byte order": 0, **fields}
-    )
+    layout = dict(zip(LAYOUT_KEYS, ("ENVI Standard", samples, bands, lines, "bil", code, 0, 0), strict=True))
+    return format_header({**layout, **fields})
 
 
 def reflectance_fields(wavelengths_nm: np.ndarray | None, is_good_band: np.ndarray) -> dict[str, Any]:

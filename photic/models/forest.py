@@ -1,15 +1,20 @@
-"""Random forests for regression: scikit-learn grows them, and they are kept and run as plain arrays."""
+"""Random forests for regression, kept and run as plain arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from photic.dsp.forest import walk_forest
+from photic.dsp.tree_growth import Grower, Tree, tree_seeds
 from photic.models.arrays import ArrayFields
+from photic.threads import map_on_cores
 
 _DTYPES = {"roots": "u4", "features": "u4", "thresholds": "f4", "children": "u4", "values": "f8"}
+_LEAST_SPLIT_ROWS = 6
+"""The usual node size for regression, 5, is the most that a leaf may hold."""
+_TREES_AT_ONCE = 20
 
 
 @dataclass(frozen=True)
@@ -41,37 +46,39 @@ class Forest(ArrayFields):
             raise ValueError("its forest's nodes do not form trees")
         return forest
 
-    @classmethod
-    def from_sklearn(cls, forest: Any) -> "Forest":
-        trees = [estimator.tree_ for estimator in forest.estimators_]
-        roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
-        columns = zip(*map(_flatten, trees, roots), strict=True)
-        return cls.from_arrays(dict(zip(_DTYPES, [roots, *map(np.concatenate, columns)], strict=True)))
 
-
-def _flatten(tree: Any, root: int) -> tuple[np.ndarray, ...]:
-    """Renumber a tree so that siblings are neighbours."""
-    splits = np.flatnonzero(tree.children_left >= 0)
-    order = np.append(0, np.column_stack([tree.children_left[splits], tree.children_right[splits]]))
-    place = np.argsort(order)
-    is_split = tree.children_left[order] >= 0
-    exact = tree.threshold[order]
+def grow_forest(rows: np.ndarray, target: np.ndarray, trees: int, seed: int) -> Forest:
+    grower, seeds = _grower(rows, target), tree_seeds(trees, seed)
+    batches = np.split(seeds, range(_TREES_AT_ONCE, trees, _TREES_AT_ONCE))
+    grown = [tree for batch in map_on_cores(grower.grow, batches) for tree in batch]
+    sizes = [len(tree.values) for tree in grown]
+    roots, nodes = np.cumsum([0, *sizes[:-1]]), Tree(*map(np.concatenate, zip(*grown, strict=True)))
     # Rounded down, a float32 threshold parts float32 values exactly as the float64 one does.
-    rounded = exact.astype(np.float32)
-    rounded = np.where(rounded > exact, np.nextafter(rounded, np.float32(-np.inf)), rounded)
-    return (
-        np.where(is_split, tree.feature[order], 0),
-        np.where(is_split, rounded, np.inf),
-        root + np.where(is_split, place[tree.children_left[order]], np.arange(len(order))),
-        tree.value[order, 0, 0],
+    rounded = nodes.thresholds.astype(np.float32)
+    rounded = np.where(rounded > nodes.thresholds, np.nextafter(rounded, np.float32(-np.inf)), rounded)
+    children = nodes.children + roots.repeat(sizes)
+    return Forest.from_arrays(
+        {**nodes._asdict(), "roots": roots, "thresholds": rounded, "children": children}
     )
 
 
-def grow_forest(rows: np.ndarray, target: np.ndarray, trees: int, seed: int, jobs: int = 1) -> Any:
-    """With the usual settings for regression: a third of the features per split, and node size 5."""
-    from sklearn.ensemble import RandomForestRegressor
+def feature_importance(rows: np.ndarray, target: np.ndarray, trees: int, seeds: Sequence[int]) -> np.ndarray:
+    """Each feature's share in the drop of variance, as the mean over a forest for each seed."""
+    grower = _grower(rows, target)
 
-    forest = RandomForestRegressor(
-        trees, max_features=1 / 3, min_samples_split=6, random_state=seed, n_jobs=jobs
-    )
-    return forest.fit(rows, target)
+    def of_forest(seed: int) -> np.ndarray:
+        grown = grower.grow(tree_seeds(trees, seed))
+        return _shares(
+            np.sum([_shares(np.bincount(t.features, t.gains, rows.shape[1])) for t in grown], axis=0)
+        )
+
+    return np.mean(list(map_on_cores(of_forest, seeds)), axis=0)
+
+
+def _grower(rows: np.ndarray, target: np.ndarray) -> Grower:
+    """With the usual setting for regression: a third of the features per split."""
+    return Grower(rows, target, max(rows.shape[1] // 3, 1), _LEAST_SPLIT_ROWS)
+
+
+def _shares(amounts: np.ndarray) -> np.ndarray:
+    return amounts / (amounts.sum() or 1)

@@ -18,7 +18,7 @@ from photic.dsp.reflectance import (
     smoothing_plan,
     unit_response,
 )
-from photic.dsp.transforms import transform
+from photic.dsp.transforms import TRANSFORMS, transform
 from photic.dsp.warp import warp_cube
 
 NM = 400.0 + 5 * np.arange(40)
@@ -80,6 +80,13 @@ def test_the_transformations_equal_plain_references():
         points = np.column_stack([[*NM, NM[0], NM[-1]], [*spectrum, -1, -1]])
         upper = np.sort(ConvexHull(points).vertices)[:-2]
         np.testing.assert_allclose(removed, spectrum / np.interp(NM, NM[upper], spectrum[upper]), rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", TRANSFORMS)
+def test_lines_of_a_cube_are_transformed_as_rows_are(name):
+    cube = np.random.default_rng(1).uniform(0.1, 0.9, (2, 40, 3)).astype("f4")
+    expected = [transform(name, line.T, NM).T for line in cube]
+    np.testing.assert_array_equal(transform(name, cube, NM), expected)
 
 
 def test_what_cannot_be_transformed_is_nan():

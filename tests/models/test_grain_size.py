@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 from sklearn.decomposition import PCA
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 
 from photic.dsp.reflectance import smooth_spectra
 from photic.errors import PhoticError
 from photic.formats.bundle import load_bundle, save_bundle
-from photic.models.forest import Forest, grow_forest
+from photic.models.forest import Forest, feature_importance, grow_forest
 from photic.models.grain_size.learners import fit_regressor
 from photic.models.grain_size.model import KIND, load_model
 from photic.models.grain_size.samples import Samples, folk_and_ward, held_out_rows, representative
@@ -63,19 +64,50 @@ def test_the_choice_made_inside_the_training_rows_predicts_real_clay(soils):
     assert np.mean(scores) >= 0.80
 
 
+def _sklearn_forest(features, target, trees, seed):
+    forest = RandomForestRegressor(trees, max_features=1 / 3, min_samples_split=6, random_state=seed)
+    return forest.fit(features, target)
+
+
 @pytest.mark.parametrize("rows", [0, 1, 17, 7000])
-def test_the_forest_kernel_equals_scikit_learn_also_on_thresholds(rows):
+def test_a_forest_is_grown_and_walked_as_by_scikit_learn_also_on_thresholds(rows):
+    """Whole targets sum exactly in any order, so ties between splits fall alike."""
     random = np.random.default_rng(0)
     features = random.normal(size=(200, 20)).astype("f4")
-    grown = grow_forest(features, features[:, 0] * features[:, 1], 10, 0)
-    forest = Forest.from_sklearn(grown)
+    target = (1000 * features[:, 0] * features[:, 1]).round()
+    grown, forest = _sklearn_forest(features, target, 25, 3), grow_forest(features, target, 25, 3)
     edges = np.concatenate([tree.tree_.threshold for tree in grown.estimators_]).astype("f4")
     unseen = random.choice(edges[edges != -2], (rows, 20))
     np.testing.assert_allclose(forest.predict(unseen), grown.predict(unseen) if rows else [], atol=1e-12)
 
 
+def test_importance_equals_scikit_learns():
+    features = np.random.default_rng(0).normal(size=(80, 9)).astype("f4")
+    target = (1000 * features[:, 2] ** 2).round()
+    expected = [_sklearn_forest(features, target, 4, seed).feature_importances_ for seed in (5, 6)]
+    np.testing.assert_allclose(feature_importance(features, target, 4, (5, 6)), np.mean(expected, axis=0))
+
+
+def test_equal_values_are_never_parted_and_constant_features_do_not_end_a_tree():
+    features, target = np.zeros((400, 30), "f4"), np.tile([1.0, 3.0, 10.0, 10.0], 100)
+    features[:, 7] = target > 5
+    forest = grow_forest(features, target, 10, 0)
+    assert len(forest.values) == 3 * 10
+    assert forest.predict(features[:4]) == pytest.approx([2, 2, 10, 10], abs=0.1)
+
+
+def test_spectra_that_do_not_fit_their_wavelengths_are_refused():
+    samples, nm = simulated_samples(VNIR, 100), VNIR.wavelengths_nm
+    model = fit_model(samples, "size_um", TrainingOptions(methods=["pcr"], transforms=["absorbance"])).model
+    for spectra in (samples.spectra.T, samples.spectra[:, :40], samples.spectra[0]):
+        with pytest.raises(PhoticError, match="each spectrum as a row"):
+            model.predict(spectra, nm)
+    with pytest.raises(PhoticError, match="rising wavelengths"):
+        fit_model(replace(samples, wavelengths_nm=nm[::-1]), "size_um")
+
+
 def test_a_forest_that_loops_or_leaves_its_arrays_is_refused():
-    arrays = Forest.from_sklearn(grow_forest(np.eye(20), np.arange(20.0), 2, 0)).to_arrays()
+    arrays = grow_forest(np.eye(20), np.arange(20.0), 2, 0).to_arrays()
     for name, value in (("children", 0), ("children", 10**6), ("roots", 10**6)):
         with pytest.raises(ValueError, match="do not form trees"):
             Forest.from_arrays(arrays | {name: np.append(value, arrays[name][1:])})

@@ -19,7 +19,8 @@ from photic.settings import AssetFile
 
 FAKE = "fake"
 _BUFFERS = 64
-_GOOD = 0
+_GOOD, _NEVER_ADJUST, _NO_RAW_SOCKET = 0, 0, 1
+"""Values of Aravis's enumerations."""
 _ID_PERIOD = 65535
 """GigE Vision's frame ids go from 65535 to 1."""
 _SHUTTER_PULSES, _SHUTTER_S = (190, 200), 0.4
@@ -185,11 +186,10 @@ class AravisCamera(Camera):
         if self._has("EnAcquisitionFrameRate"):
             self._call("set_boolean", "EnAcquisitionFrameRate", True)
         if settings.address != FAKE:
-            self._call(
-                "gv_set_packet_size_adjustment", 0
-            )  # Never: negotiated sizes have left gaps in frames.
+            # Negotiated sizes have left gaps in frames.
+            self._call("gv_set_packet_size_adjustment", _NEVER_ADJUST)
             self._call("gv_set_packet_size", settings.packet_bytes)
-            self._call("gv_set_stream_options", 1)  # No raw socket, which would need root.
+            self._call("gv_set_stream_options", _NO_RAW_SOCKET)  # That would need root.
         model = self._call("get_model_name")
         samples, bands = (self._call("get_integer", node) for node in ("Width", "Height"))
         bits = 16 if settings.pixel_format == "Mono16" else 12

@@ -25,6 +25,7 @@ from photic.pipelines.specim.settings import GigeCamera, SdkCamera, SpecimSettin
 
 _CHECK_S = 0.5
 _SILENCE_S = 3.0
+_SPARE_FRAMES = 8
 
 
 @dataclass(frozen=True)
@@ -117,33 +118,31 @@ class CameraSource:
                 lines = math.ceil(take.length_mm / layout.mm_per_line - 1e-6)
             header = take.header_path.relative_to(feed.folder).as_posix()
             on_sync = journal_lines(feed, {**take.scan, "header": header, "rate_hz": rate_hz})
-        frames = FrameQueue(camera.detector.shape, math.ceil(self.settings.buffer_s * rate_hz) + 8)
+
+        def must_stop() -> bool:
+            return take.stop.is_set() or feed.stopping
+
+        frames = FrameQueue(
+            camera.detector.shape, math.ceil(self.settings.buffer_s * rate_hz) + _SPARE_FRAMES
+        )
         recording = Recording(take.header_path, frames.shape, fields, on_sync)
         try:
             with recording:
                 try:
                     camera.start(frames)
-                    _record(
-                        frames,
-                        recording,
-                        rate_hz,
-                        lines or math.inf,
-                        lambda: take.stop.is_set() or feed.stopping,
-                    )
+                    _record(frames, recording, rate_hz, lines or math.inf, must_stop)
                 finally:
                     recording.fields["Stop Time"] = f"UTC TIME: {datetime.now(UTC):%H:%M:%S}"
-                    with suppress(
-                        DeviceError
-                    ):  # What is recorded stands; the next check finds a dead camera.
+                    # What is recorded stands; the next check finds a dead camera.
+                    with suppress(DeviceError):
                         camera.stop()
         finally:
             if take.scan:
                 written = recording.written
                 ended = {"header": header, "lines": written.lines, "lost": written.lost}
                 feed.record(SCAN_ENDED, {"scan": take.scan["scan"], "name": take.scan["name"], **ended})
-                write_description(
-                    take.header_path, _facts(camera, fields, written, started), written.incidents
-                )
+                facts = _facts(camera, fields, written, started)
+                write_description(take.header_path, facts, written.incidents)
         return recording.written
 
     def _header_fields(

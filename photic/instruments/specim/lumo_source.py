@@ -13,7 +13,7 @@ from photic.drivers.folder import FolderFollower
 from photic.drivers.specim.lumo_folder import fingerprint, open_growing, scans_beside
 from photic.errors import PhoticError, describe
 from photic.formats.atomic import atomic_output
-from photic.formats.envi import Cube, open_cube
+from photic.formats.envi import LAYOUT_KEYS, Cube, open_cube
 from photic.formats.lumo import DARK, WHITE, Capture
 from photic.instruments.base import Feed
 from photic.instruments.specim.recording import Recording, journal_lines
@@ -29,16 +29,6 @@ from photic.pipelines.specim.pipeline import NOTICE, SCAN_ENDED, live_layout
 from photic.pipelines.specim.settings import LumoCamera, SpecimSettings
 
 _POLL_S = 0.2
-_LAYOUT_KEYS = {
-    "samples",
-    "bands",
-    "lines",
-    "interleave",
-    "data type",
-    "header offset",
-    "byte order",
-    "file type",
-}
 
 
 class LumoSource:
@@ -137,7 +127,7 @@ class LumoSource:
     def _fields(self, cube: Cube) -> dict[str, Any]:
         station = self._station()
         layout = live_layout(station, self._settings, CoreLayout(), cube.header.number("fps", None))
-        fields = {key: value for key, value in cube.header.rewritable().items() if key not in _LAYOUT_KEYS}
+        fields = {key: value for key, value in cube.header.rewritable().items() if key not in LAYOUT_KEYS}
         return fields | layout.header_fields() | ({"simulated": "true"} if station.simulated else {})
 
 

@@ -48,6 +48,12 @@ class Outputs(NamedTuple):
     def within(cls, folder: Path) -> "Outputs":
         return cls(folder / "profile.csv", folder / "maps.hdr", folder / "overview.png")
 
+    @classmethod
+    def beside(cls, profile: Path) -> "Outputs":
+        return cls(
+            profile, *(profile.with_name(f"{profile.stem}_{end}") for end in ("maps.hdr", "overview.png"))
+        )
+
 
 class _Product(NamedTuple):
     shape: tuple[int, int, int]
@@ -84,13 +90,17 @@ def process(
     return outcome
 
 
+def model_and_files(model: CoreModel | Path | str) -> tuple[CoreModel, list[Path]]:
+    return (model, []) if isinstance(model, CoreModel) else (load_model(model), [Path(model)])
+
+
 def run_scan(
     scan: Scan, model: CoreModel | Path | str | None, outputs: Outputs, progress: Progress
 ) -> Outcome:
     cube, inputs = scan.cube, scan.files
-    if isinstance(model, Path | str):
-        inputs, model = [*inputs, Path(model)], load_model(model)
-    if model:
+    if model is not None:
+        model, files = model_and_files(model)
+        inputs += files
         check_model(model, simulated=scan.simulated, source=str(cube.path))
     processor = LineProcessor(scan, scan.survey(), model, maps=True)
     if outputs.transforms and min(len(processor.kept), len(scan.wavelengths_nm)) < 2:

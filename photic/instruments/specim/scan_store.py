@@ -4,11 +4,15 @@ import re
 import shutil
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from photic.errors import PhoticError
+from photic.formats.atomic import write_atomically
 
 SCANS_FOLDER = "scans"
+_LAST_NUMBER_FILE = "last-scan-number"
+"""Scans get moved away. If a number came again, old records would point to another core's frames."""
 RESERVE_BYTES = 256 << 20
 """Frames leave this much of the disk to the journal and the other instruments."""
 _KEPT_NEWEST = 4
@@ -24,10 +28,18 @@ def scan_folders(folder: Path) -> dict[int, Path]:
 
 def new_scan(folder: Path, name: str) -> tuple[int, Path]:
     with _lock:
-        number = max(scan_folders(folder), default=0) + 1
+        number = max([_last_number(folder), *scan_folders(folder)]) + 1
+        folder.mkdir(parents=True, exist_ok=True)
+        write_atomically(folder / _LAST_NUMBER_FILE, b"%d\n" % number)
         path = folder / SCANS_FOLDER / f"{number:04d}-{name}"
         path.mkdir(parents=True)
         return number, path
+
+
+def _last_number(folder: Path) -> int:
+    with suppress(FileNotFoundError, ValueError):
+        return int((folder / _LAST_NUMBER_FILE).read_bytes())
+    return 0
 
 
 def safe_name(name: str) -> str:

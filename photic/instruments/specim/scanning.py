@@ -4,9 +4,9 @@ import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import wait
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from photic.errors import PhoticError, UsageError, describe
 from photic.formats.envi import open_cube
@@ -32,6 +32,7 @@ class ScanArguments(Settings):
     length_mm: float | None = Field(None, gt=0, le=1e5)
     """How far to scan. With neither this nor `seconds`, `next` ends the scan."""
     seconds: float | None = Field(None, gt=0, le=1e5)
+    """Or for how long to scan."""
     pause_s: float | None = Field(None, ge=0, le=3600)
     """Wait so long for each move of the stage, and not for `next`."""
     core_top_mm: float | None = Field(None, ge=0, le=1e5)
@@ -39,6 +40,13 @@ class ScanArguments(Settings):
     top_depth_mm: float | None = None
     """The depth of the core's top, for a section from further down."""
     direction: Literal["down", "up"] | None = None
+    """`down` if the scan starts at the core's top, which is the default, or `up`."""
+
+    @model_validator(mode="after")
+    def _ends_one_way(self) -> Self:
+        if self.length_mm and self.seconds:
+            raise ValueError("give length_mm or seconds, not both")
+        return self
 
 
 class NextArguments(Settings):
@@ -128,14 +136,11 @@ class Scanning:
 
         def take(prefix: str, exposures_ms: dict[str, float]) -> None:
             lines, stop = self._station().reference_lines, threading.Event()
-            paths = {camera: _reference(headers[camera], prefix) for camera in exposures_ms}
-            self._run(
-                session,
-                {
-                    c: Take(paths[c], ms, stop, lines, is_dark=prefix != WHITE)
-                    for c, ms in exposures_ms.items()
-                },
-            )
+            takes = {
+                camera: Take(_reference(headers[camera], prefix), ms, stop, lines, is_dark=prefix != WHITE)
+                for camera, ms in exposures_ms.items()
+            }
+            self._run(session, takes)
 
         uncovered = [
             c for c, source in self._sources.items() if source.camera and not source.camera.has_shutter
@@ -157,9 +162,8 @@ class Scanning:
         paths = [_reference(header, prefix) for prefix in (DARK, WHITE, WHITE_DARK)]
         dark, white, *white_dark = (open_cube(path) for path in paths if path.exists())
         settings = self._sources[camera].settings
-        scan = prepare_scan(
-            Capture(dark, dark, white, *white_dark), settings, CoreLayout(), settings.bad_pixels
-        )
+        capture = Capture(dark, dark, white, *white_dark)
+        scan = prepare_scan(capture, settings, CoreLayout(), settings.bad_pixels)
         for note in scan.calibration.notes:
             session.record(NOTICE, {"name": "reference_warning", "detail": f"{camera}: {note}"})
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from photic.errors import PhoticError
-from photic.formats.table_layout import name_key
+from photic.formats.names import name_key
 from photic.formats.text_table import TextTable
 from photic.models.grain_size.samples import SizeClasses, folk_and_ward
 

@@ -7,25 +7,18 @@ import numpy as np
 
 from photic.errors import PhoticError
 from photic.formats.label_spelling import one_spelling
+from photic.formats.names import name_key
 from photic.formats.simulated import SIMULATED, cells_say_simulated
-from photic.formats.table_layout import name_key
 from photic.formats.text_table import TextTable
 from photic.instruments.specim.size_classes import size_statistic
 from photic.models.grain_size.samples import Samples, SizeClasses
 
 MM_PER_UNIT = {"mm": 1.0, "cm": 10.0, "m": 1000.0}
-TOP_NAMES = ("top", "depth top", "top depth", "from", "depth from", "upper", "upper depth", "start")
-BOTTOM_NAMES = (
-    "bottom",
-    "depth bottom",
-    "bottom depth",
-    "to",
-    "depth to",
-    "lower",
-    "lower depth",
-    "base",
-    "end",
-)
+TOP_DEPTHS = ("top", "depth top", "top depth")
+"""The names that can mean nothing else."""
+TOP_NAMES = (*TOP_DEPTHS, "from", "depth from", "upper", "upper depth", "start")
+_BOTTOM_DEPTHS = ("bottom", "depth bottom", "bottom depth")
+BOTTOM_NAMES = (*_BOTTOM_DEPTHS, "to", "depth to", "lower", "lower depth", "base", "end")
 _SPECTRA_PREFIXES = ("", "reflectance", "refl", "r", "x", "nm", "wl", "spc")
 _MOST_FRACTION, _MOST_PERCENT = 1.5, 150.0
 """Of a table's typical reflectance."""
@@ -36,27 +29,28 @@ def with_units(names: tuple[str, ...]) -> list[str]:
 
 
 def read_spectra(table: TextTable) -> tuple[np.ndarray, np.ndarray]:
-    """Wavelengths in nm, and rows of reflectance as a fraction."""
+    """Wavelengths in nm, and rows of reflectance in the table's own unit."""
     for prefix in _SPECTRA_PREFIXES:
         wavelengths_nm, spectra = table.spectra(prefix)
         if len(wavelengths_nm) >= 3 and wavelengths_nm[0] >= 100:
             if not len(table):
                 raise PhoticError(f"{table.source} has a header and no rows.")
-            return wavelengths_nm, _as_fraction(spectra, table.source)
+            return wavelengths_nm, spectra
     raise PhoticError(
         f"{table.source} has no spectra: columns named by wavelength, such as 400 or reflectance_400."
     )
 
 
-def _as_fraction(spectra: np.ndarray, source: str) -> np.ndarray:
-    """A model that was fitted to percentages would be wrong on every scan."""
-    known = spectra[np.isfinite(spectra)]
-    typical = np.median(known) if known.size else 0
+def full_scale(spectra: np.ndarray, source: str) -> float | None:
+    """100 for percent, and 1 for fractions; None without values. Scans are always fractions."""
+    if not len(known := spectra[np.isfinite(spectra)]):
+        return None
+    typical = np.median(known, overwrite_input=True)
     if typical > _MOST_PERCENT:
         raise PhoticError(
             f"{source} has spectra of about {typical:.0f}. Give reflectance, as a fraction or in percent."
         )
-    return spectra / 100 if typical > _MOST_FRACTION else spectra
+    return 100 if typical > _MOST_FRACTION else 1
 
 
 def _names(table: TextTable, *aliases: str) -> np.ndarray | None:
@@ -73,6 +67,7 @@ def _cores(table: TextTable) -> np.ndarray | None:
 def spectra_samples(table: TextTable, target: str) -> Samples:
     """Rows are ordered by the columns `core` and `depth`, if there are such; a `sample` groups patches."""
     wavelengths_nm, spectra = read_spectra(table)
+    spectra /= full_scale(spectra, table.source) or 1
     values, rows = table.numbers(table.require(target)), np.arange(len(table))
     cores, names = _cores(table), _names(table, "sample", "sample id")
     cores = np.full(len(table), "") if cores is None else cores
@@ -81,8 +76,8 @@ def spectra_samples(table: TextTable, target: str) -> Samples:
         keys = np.char.add(np.char.add(cores, "\n"), np.where(names == "", np.char.mod("\n%d", rows), names))
         _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
         first_rows = firsts[inverse]
-    depth = table.find(*with_units(("depth", *TOP_NAMES[:3])))
-    depths = table.numbers(depth)[first_rows] if depth in table.numeric_names() else rows * 0
+    depth = table.find(*with_units(("depth", *TOP_DEPTHS)))
+    depths = table.numbers(depth)[first_rows] if depth and depth in table.numeric_names() else rows * 0
     order = np.lexsort((first_rows, depths, cores))
     sample = np.empty(len(table), int)
     sample[order] = np.cumsum(np.diff(first_rows[order], prepend=-1) != 0)

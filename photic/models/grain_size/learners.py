@@ -8,7 +8,7 @@ import numpy as np
 
 from photic.dsp.resample import even_positions
 from photic.models.arrays import ArrayFields
-from photic.models.forest import Forest, grow_forest
+from photic.models.forest import Forest, feature_importance, grow_forest
 from photic.models.kernel import KernelModel, fit_kernel_ridge, mean_and_scale
 from photic.models.pls import fit_pls
 
@@ -59,7 +59,7 @@ def fit_regressor(
 ) -> Regressor:
     """`groups` tells which rows are patches of one sample."""
     if method == "rf":
-        return Forest.from_sklearn(grow_forest(features, target, trees, seed))
+        return grow_forest(features, target, trees, seed)
     rows = even_positions(len(target), _MAX_ROWS.get(method, len(target)))
     features, target, groups = features[rows].astype(float), target[rows], groups[rows]
     if method == "svr":
@@ -98,9 +98,7 @@ def _fit_components(features: np.ndarray, target: np.ndarray, most: int | None) 
 
 
 def band_importance(features: np.ndarray, target: np.ndarray, trees: int, seed: int) -> np.ndarray:
-    """The mean over 25 forests of each band's share in the drop of variance."""
-    forests = (grow_forest(features, target, trees, seed + run) for run in range(SELECTION_FORESTS))
-    return np.mean([forest.feature_importances_ for forest in forests], axis=0)
+    return feature_importance(features, target, trees, range(seed, seed + SELECTION_FORESTS))
 
 
 def important_bands(importance: np.ndarray) -> np.ndarray:

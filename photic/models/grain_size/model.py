@@ -13,9 +13,12 @@ from photic.dsp.transforms import transform
 from photic.errors import PhoticError
 from photic.formats.bundle import Bundle, load_bundle, save_bundle
 from photic.models.grain_size.learners import REGRESSORS, Regressor
+from photic.models.grain_size.samples import check_spectra
 from photic.models.novelty import Novelty
+from photic.threads import map_on_cores
 
 KIND = "core model"
+_BLOCK_VALUES = 1 << 19
 
 
 def match_bands(wanted_nm: np.ndarray, offered_nm: np.ndarray) -> np.ndarray:
@@ -91,8 +94,13 @@ class CoreModel:
         self, spectra: np.ndarray, wavelengths_nm: np.ndarray, source: str = "the input"
     ) -> tuple[np.ndarray, np.ndarray]:
         """The target, and whether each is unfamiliar, for rows of unsmoothed reflectance."""
-        plan = self.plan_for(np.asarray(wavelengths_nm, float), source)
-        return self.predict_smoothed(smooth_spectra(spectra, plan))
+        spectra, wavelengths_nm = np.asarray(spectra), np.asarray(wavelengths_nm, float)
+        check_spectra(spectra, wavelengths_nm)
+        plan = self.plan_for(wavelengths_nm, source)
+        blocks = np.array_split(spectra, spectra.size // _BLOCK_VALUES + 1)
+        results = map_on_cores(lambda block: self.predict_smoothed(smooth_spectra(block, plan)), blocks)
+        values, is_unfamiliar = map(np.concatenate, zip(*results, strict=True))
+        return values, is_unfamiliar
 
     def predict_smoothed(self, spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For rows at `bands_nm`. A row that cannot be transformed gives NaN, and is unfamiliar."""

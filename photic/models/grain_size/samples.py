@@ -5,6 +5,8 @@ from typing import Literal
 
 import numpy as np
 
+from photic.errors import UsageError, check_choice
+
 BLOCKS = 5
 _RANDOM_REPEATS, _RANDOM_SHARE = 10, 0.2
 Split = Literal["blocks", "random"]
@@ -29,6 +31,15 @@ class Samples:
     def take(self, rows: np.ndarray) -> "Samples":
         taken = {name: getattr(self, name)[rows] for name in ("spectra", "target", "sample", "core")}
         return replace(self, **taken)
+
+
+def check_spectra(spectra: np.ndarray, wavelengths_nm: np.ndarray) -> None:
+    """A Python caller's spectra in columns would otherwise give numbers, and wrong ones."""
+    if spectra.shape[1:] != wavelengths_nm.shape or not (np.diff(wavelengths_nm) > 0).all():
+        raise UsageError(
+            f"Give each spectrum as a row, at {wavelengths_nm.size} rising wavelengths. "
+            f"These have the shape {spectra.shape}."
+        )
 
 
 def representative(spectra: np.ndarray) -> int:
@@ -58,6 +69,7 @@ def folk_and_ward(sizes_um: np.ndarray, amounts: np.ndarray, classes: SizeClasse
 
     `classes` says which point of its class each of the rising `sizes_um` names. An empty row gives NaN.
     """
+    check_choice("classes", classes, SizeClasses)
     named = np.log(sizes_um)
     padded = np.concatenate([[2 * named[0] - named[1]], named, [2 * named[-1] - named[-2]]])
     edges = {"upper": padded[:-1], "lower": padded[1:], "centre": (padded[:-1] + padded[1:]) / 2}[classes]

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
 from typing import Annotated, NamedTuple, get_args
 
 import numpy as np
@@ -23,7 +22,7 @@ from photic.errors import PhoticError
 from photic.formats.table import Column, Schema, Table
 from photic.models.grain_size.learners import Method, band_importance, fit_regressor, important_bands
 from photic.models.grain_size.model import CoreModel, Member, predict_members
-from photic.models.grain_size.samples import BLOCKS, Samples, Split, held_out_rows
+from photic.models.grain_size.samples import BLOCKS, Samples, Split, check_spectra, held_out_rows
 from photic.models.kernel import mean_and_scale
 from photic.models.novelty import fit_novelty
 from photic.models.regression_scores import mean_absolute_percent, r_squared, rmse
@@ -33,6 +32,10 @@ from photic.threads import map_on_cores
 
 MIN_SAMPLES = 2 * BLOCKS
 _USUAL_MOST_BANDS = 300
+_LEAST_BANDS = 3
+_POSITIVE_SHARE = 0.9
+"""A band is used only if so many of the spectra are above zero in it."""
+_EXAMPLES = 4
 _USUAL_BLEND = 5
 _BLEND_WITHIN = 1.15
 """Candidates whose RMSE is more than so many times the best's are no match for it."""
@@ -104,6 +107,7 @@ def fit_model(
 ) -> Training:
     """Score every candidate on held-out rows, and fit those with the least RMSE to all rows."""
     options = options or TrainingOptions()
+    check_spectra(samples.spectra, samples.wavelengths_nm)
     plan, bands_nm = _choose_bands(samples, options)
     smoothed = smooth_spectra(samples.spectra, plan)
     is_usable = ((smoothed > 0) & (smoothed < np.inf)).all(axis=1) & np.isfinite(samples.target)
@@ -122,7 +126,7 @@ def fit_model(
     held_out = _gather(predicted[winner], folds)
 
     members, importance = _fit_members(chosen, features, samples, options)
-    example = smoothed[even_positions(len(smoothed), 4)]
+    example = smoothed[even_positions(len(smoothed), _EXAMPLES)]
     manifest = {
         "target": target_name,
         "simulated": samples.simulated,
@@ -178,25 +182,24 @@ def _fit_members(
         )
         return Member(method, name, columns, regressor)
 
-    ranked = list({c.transform for c in chosen if options.select_bands and (c.selects or c == chosen[0])})
-    importance = dict(zip(ranked, map_on_cores(rank, ranked), strict=True))
+    ranked = {c.transform for c in chosen if options.select_bands and (c.selects or c == chosen[0])}
+    importance = {name: rank(name) for name in ranked}
     return tuple(map_on_cores(fit, chosen)), importance.get(chosen[0].transform)
 
 
 def _choose_bands(samples: Samples, options: TrainingOptions) -> tuple[BandPlan, np.ndarray]:
     wavelengths_nm, is_quiet = samples.wavelengths_nm, samples.is_quiet
     if is_quiet is None:
-        is_quiet = quiet_bands(
-            neighbour_correlations([samples.spectra.T]), options.min_correlation, wavelengths_nm
-        )
-    is_kept = (samples.spectra > 0).mean(axis=0) >= 0.9
+        correlations = neighbour_correlations([samples.spectra.T])
+        is_quiet = quiet_bands(correlations, options.min_correlation, wavelengths_nm)
+    is_kept = (samples.spectra > 0).mean(axis=0) >= _POSITIVE_SHARE
     kept = np.flatnonzero(is_kept if is_quiet is None else is_kept & is_quiet)
     low_nm, high_nm = options.range_nm
     inside = np.flatnonzero((low_nm <= wavelengths_nm[kept]) & (wavelengths_nm[kept] <= high_nm))
     outputs = inside[:: options.step or max(math.ceil(len(inside) / _USUAL_MOST_BANDS), 1)]
-    if len(outputs) < 3:
+    if len(outputs) < _LEAST_BANDS:
         raise PhoticError(
-            f"Only {len(outputs)} usable bands are left, and a model needs 3. "
+            f"Only {len(outputs)} usable bands are left, and a model needs {_LEAST_BANDS}. "
             "Check the range and the step, and that the spectra are reflectance above zero."
         )
     return narrow_plan(smoothing_plan(wavelengths_nm, kept), outputs), wavelengths_nm[kept[outputs]]
@@ -212,7 +215,7 @@ def _check_samples(samples: Samples, target_name: str) -> None:
 
 
 def _candidates(options: TrainingOptions) -> list[Candidate]:
-    # Forests take nine tenths of the time, and absorbance is where the method's authors found them best.
+    # Forests take the longest, and absorbance is where the method's authors found them best.
     forests_everywhere = bool(options.methods or options.transforms)
     return [
         Candidate(name, method, selects)
@@ -249,13 +252,21 @@ def _predict_fold(
     candidates: list[Candidate],
     is_held_out: np.ndarray,
 ) -> dict[Candidate, np.ndarray]:
-    rows, fitted = {False: features[candidates[0].transform]}, ~is_held_out
-    target, groups = samples.target[fitted], samples.sample[fitted]
+    """The candidates share one transformation."""
+    rows, is_fitted = features[candidates[0].transform], ~is_held_out
+    target, groups = samples.target[is_fitted], samples.sample[is_fitted]
+    selected = rows
     if options.select_bands:  # Within the fold: bands chosen on all rows would flatter the score.
-        importance = band_importance(rows[False][fitted], target, options.selection_trees, options.seed)
-        rows[True] = rows[False][:, important_bands(importance)]
-    fit = partial(fit_regressor, target=target, groups=groups, trees=options.trees, seed=options.seed)
-    return {c: fit(c.method, rows[c.selects][fitted]).predict(rows[c.selects]) for c in candidates}
+        importance = band_importance(rows[is_fitted], target, options.selection_trees, options.seed)
+        selected = rows[:, important_bands(importance)]
+
+    def predict(method: str, own: np.ndarray) -> np.ndarray:
+        regressor = fit_regressor(
+            method, own[is_fitted], target, groups, trees=options.trees, seed=options.seed
+        )
+        return regressor.predict(own)
+
+    return {c: predict(c.method, selected if c.selects else rows) for c in candidates}
 
 
 def _gather(by_fold: Iterable[np.ndarray], folds: Iterable[np.ndarray]) -> np.ndarray:
@@ -283,9 +294,9 @@ def _score_table(
         scores = r_squared(*pair), rmse(*pair), mean_absolute_percent(*pair)
         fit = r_squared(_gather(targets, fitted), _gather(predicted[candidate], fitted))
         bands = "selected" if candidate.selects else "all"
+        is_chosen = candidate in (winner, *chosen)
         rows.append(
-            (trained_on, scored_on, *candidate[:2], bands, *scores, fit, candidate in (winner, *chosen))
+            (trained_on, scored_on, candidate.transform, candidate.method, bands, *scores, fit, is_chosen)
         )
-    return Table(
-        SCORES, dict(zip([column.name for column in SCORES.columns], zip(*rows, strict=True), strict=True))
-    )
+    names = [column.name for column in SCORES.columns]
+    return Table(SCORES, dict(zip(names, zip(*rows, strict=True), strict=True)))

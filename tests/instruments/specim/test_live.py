@@ -2,6 +2,7 @@
 
 import ctypes.util
 import os
+import shutil
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -304,6 +305,11 @@ def test_lumos_folder_is_followed_while_it_is_written_also_across_a_restart(tmp_
     profile = second.replay(first.records + second.records).rows("vnir_profile")
     np.testing.assert_array_equal(profile["depth_mm"], 0.25 * np.arange(30))
     assert "Lumo dropped 4 lines" in core.process(second.folder / ended["header"], tmp_path / "out").notes[0]
+
+
+def test_a_scans_number_is_not_used_again_once_its_folder_is_moved_away(tmp_path):
+    shutil.rmtree(new_scan(tmp_path, "core")[1].parent)
+    assert new_scan(tmp_path, "core") == (2, tmp_path / "scans/0002-core")
 
 
 def test_scans_are_deleted_only_under_a_retention_rule(tmp_path):

@@ -198,6 +198,37 @@ def test_depth_follows_the_users_scale_top_and_direction(tmp_path, photic, words
     np.testing.assert_allclose(profile["rmean"], np.where(np.array(depths_mm) < 0, np.nan, 0.25), rtol=1e-6)
 
 
+@pytest.mark.parametrize(("bottom", "depths_mm"), [(None, [3, 2, 1, 0]), (2, [2, 1, 0, -1])])
+def test_results_that_are_said_to_run_the_other_way_keep_the_core(tmp_path, bottom, depths_mm):
+    scan = save_capture(tmp_path / "a", flat(1200), flat(200), flat(2200), wavelength=NM)
+    core.process(scan, tmp_path / "down", core.ScanOptions(mm_per_line=1, core_bottom_line=bottom))
+    core.process(tmp_path / "down", tmp_path / "up", core.ScanOptions(direction="up"))
+    profile = read_profile(tmp_path / "up/profile.csv")
+    assert profile["depth_mm"].tolist() == depths_mm
+    np.testing.assert_allclose(profile["rmean"], np.where(np.array(depths_mm) < 0, np.nan, 0.5))
+
+
+def test_counts_are_not_taken_for_reflectance_where_a_line_is_lost(tmp_path):
+    counts = flat(900).astype("f4")
+    counts[2] = 0
+    with pytest.raises(PhoticError, match="holds counts"):
+        core.open_scan(save(tmp_path / "a.hdr", counts, wavelength=NM))
+
+
+def test_micrometres_without_a_unit_are_not_taken_for_nanometres(tmp_path):
+    scan = core.open_scan(save(tmp_path / "a.hdr", np.full((4, 30, 40), 0.3, "f4"), wavelength=NM / 1000))
+    np.testing.assert_allclose(scan.wavelengths_nm, NM)
+
+
+def test_blocks_on_several_threads_give_the_same_files(tmp_path, monkeypatch):
+    scan, files = write_data_set(tmp_path / "a", SWIR, SimulatedCore(20)), []
+    for block_values in (10**7, 10**4):
+        monkeypatch.setattr("photic.formats.envi._BLOCK_VALUES", block_values)
+        core.process(scan, tmp_path / "out", transforms=["continuum_removed", "absorbance_d2"])
+        files.append({path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()})
+    assert files[0] == files[1]
+
+
 @pytest.mark.parametrize(
     "words",
     [

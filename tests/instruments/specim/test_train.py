@@ -141,6 +141,39 @@ def test_a_table_of_spectra_trains_and_is_predicted(tmp_path, photic):
     assert r_squared(samples.target, predicted["clay"][:-1]) > 0.95
 
 
+def test_a_long_table_in_percent_keeps_its_unit_and_its_row_numbers(tmp_path, monkeypatch):
+    monkeypatch.setattr("photic.formats.table_blocks.BLOCK_BYTES", 20_000)
+    samples, options = (
+        simulated_samples(VNIR, 60),
+        core.TrainingOptions(methods=["pcr"], transforms=["absorbance"]),
+    )
+    model = core.fit_model(samples, "size_um", options).model
+    spectra = np.concatenate(
+        [samples.spectra, samples.spectra / 50]
+    )  # The dark ones could pass for fractions.
+    np.savetxt(
+        tmp_path / "t.csv",
+        100 * spectra,
+        delimiter=",",
+        header=",".join(f"r_{nm}" for nm in VNIR.wavelengths_nm),
+        comments="",
+    )
+    assert core.predict(tmp_path / "t.csv", model, tmp_path / "p.csv").rows == len(spectra)
+    predicted = read_profile(tmp_path / "p.csv")
+    assert predicted["id"].tolist() == list(range(1, len(spectra) + 1))
+    np.testing.assert_allclose(
+        predicted["size_um"], model.predict(spectra, VNIR.wavelengths_nm)[0], rtol=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("option", "name"), [("--report", "m.h5"), ("--report", "r.txt"), ("--plot", "p.jpg")]
+)
+def test_a_report_that_cannot_be_written_is_refused_before_training(cores, tmp_path, photic, option, name):
+    words = ["--target", "size_um", "--mm-per-line", 0.25, "-o", tmp_path / "m.h5", option, tmp_path / name]
+    assert (photic("core", "train", cores / "both.csv", *words).status, list(tmp_path.iterdir())) == (2, [])
+
+
 def test_rows_of_spectra_are_grouped_by_sample_and_ordered_by_depth():
     text = "core,sample,depth_cm,y,400,410,420\n" + "".join(
         f"{row},1,0.1,0.1,0.1\n" for row in ("b,s1,5", "a,s1,9", "A,s2,3", "a,s1,9", "b,,1")
