@@ -12,9 +12,10 @@ if TYPE_CHECKING:
     from photic.formats.asd.rho_table import look_up_rho
     from photic.formats.asd.spectrum import Spectrum
     from photic.instruments.asd.band_study import BandStudy, study_bands
+    from photic.instruments.asd.indices import indices
     from photic.instruments.asd.outcome import Outcome
     from photic.instruments.asd.process import process
-    from photic.instruments.asd.rrs import indices, rrs
+    from photic.instruments.asd.rrs import rrs
     from photic.instruments.asd.species import Training, classify, train
     from photic.models.species import SpeciesClassifier, load_species
 

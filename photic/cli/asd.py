@@ -1,7 +1,8 @@
 """`photic asd`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,6 +10,7 @@ import typer
 
 from photic.cli.campaign import is_campaign, run_campaign
 from photic.cli.console import Output, Scheduler, command_group, note, print_table, progress_bar
+from photic.cli.option_groups import with_option_groups
 from photic.cli.options import Metadata, comma_list, option, output_option
 from photic.errors import UsageError
 
@@ -28,17 +30,34 @@ Clock = Annotated[str | None, option("The zone of the clock that dated the files
 Labels = Annotated[
     Path | None, option("A table of species, site, patch and category, by file range or name.")
 ]
-ClassColumn = Annotated[str, option("The column that holds the classes.")]
-Classes = Annotated[str | None, option("Use only these classes.", metavar="A,B,...")]
-Range = Annotated[str, option("In nm.", "--range", metavar="FIRST-LAST")]
-Count = Annotated[int, option("How many bands each method chooses.")]
-Repeats = Annotated[int, option("Of five-fold cross-validation.")]
 Constants = Annotated[
     list[str] | None,
     option(
         "Change a phycocyanin constant, as in specific_absorption=0.007.", "--constant", metavar="NAME=VALUE"
     ),
 ]
+
+
+@dataclass(frozen=True)
+class _SurveyOptions:
+    labels: Labels = None
+    class_column: Annotated[str, option("The column that holds the classes.")] = "species"
+    classes: Annotated[str | None, option("Use only these classes.", metavar="A,B,...")] = None
+    range_nm: Annotated[
+        str, option("The wavelengths to choose among, in nm.", "--range", metavar="FIRST-LAST")
+    ] = "415-1000"
+    count: Annotated[int, option("How many bands each method chooses.")] = 8
+    repeats: Annotated[int, option("Of five-fold cross-validation.")] = 10
+    plot: Plot = None
+
+    def keywords(self) -> dict[str, Any]:
+        ends = re.fullmatch(r"\s*(\d+\.?\d*)\s*[-–:,]\s*(\d+\.?\d*)\s*(?:nm)?", self.range_nm)
+        if ends is None:
+            raise UsageError(f"--range is two wavelengths in nm, such as 415-1000, not '{self.range_nm}'.")
+        return vars(self) | {
+            "classes": comma_list(self.classes),
+            "range_nm": (float(ends[1]), float(ends[2])),
+        }
 
 
 def _finish(notes: Sequence[str], failures: Sequence[str], done: str = "") -> None:
@@ -54,19 +73,12 @@ def _wrote(table: "Table", output: Path) -> str:
     return f"Wrote {len(table)} {'row' if len(table) == 1 else 'rows'} to {output}."
 
 
-def _run_each(command: str, inputs: list[Path], output: Path, scheduler: str | None, **options: Any) -> None:
-    from photic.instruments.asd.jobs import run_job
-
+def _run_each(
+    job: Callable[..., Any], inputs: list[Path], output: Path, scheduler: str | None, **options: Any
+) -> None:
     if options.pop("plot", None):
         raise UsageError("--plot draws one picture, so it does not go with {name} or --scheduler.")
-    run_campaign(run_job, inputs, output, scheduler, command=command, **options)
-
-
-def _survey_options(classes: str | None, range_nm: str) -> dict[str, Any]:
-    ends = re.fullmatch(r"\s*(\d+\.?\d*)\s*[-–:,]\s*(\d+\.?\d*)\s*(?:nm)?", range_nm)
-    if ends is None:
-        raise UsageError(f"--range is two wavelengths in nm, such as 415-1000, not '{range_nm}'.")
-    return {"classes": comma_list(classes), "range_nm": (float(ends[1]), float(ends[2]))}
+    run_campaign(job, inputs, output, scheduler, **options)
 
 
 @app.command()
@@ -84,7 +96,9 @@ def process(
     white: Annotated[
         str | None, option("The files that are of the panel, as in 1-5,41-45 or 'white*'.")
     ] = None,
-    max_white_age: Annotated[float, option("In seconds.")] = 600,
+    max_white_age: Annotated[
+        float, option("In seconds. An older reference is flagged; with --white, refused.")
+    ] = 600,
     bands: Annotated[str | None, option(f"Resample to {_BAND_SETS}.")] = None,
     labels: Labels = None,
     average: Annotated[
@@ -111,7 +125,7 @@ def process(
         "plot": plot,
     }
     if is_campaign(output, scheduler):
-        _run_each("process", files, output, scheduler, **options)
+        _run_each(process, files, output, scheduler, **options)
         return
     with progress_bar("Reading") as progress:
         outcome = process(files, output, progress=progress, **options)
@@ -133,6 +147,8 @@ def _print_indices(table: "Table", named_by: Sequence[str]) -> None:
     shown = table.take(slice(_SHOWN_ROWS))
     flags = [" ".join(flag_names(bits)) for bits in shown["flags"]]
     print_table([*names, "flags"], list(zip(*(shown[name].tolist() for name in names), flags, strict=True)))
+    if len(table) > _SHOWN_ROWS:
+        print(f"... and {len(table) - _SHOWN_ROWS} more.")
 
 
 @app.command()
@@ -148,7 +164,7 @@ def rrs(
     ] = None,
     wind: Annotated[float | None, option("In m/s: rho follows from it.")] = None,
     rho_table: Annotated[Path | None, option("Mobley's table, used with --wind and --sun-zenith.")] = None,
-    sun_zenith: Annotated[float | None, option("In degrees.")] = None,
+    sun_zenith: Annotated[float | None, option("In degrees, for --rho-table.")] = None,
     offset: Annotated[str, option("Subtract residual glint: none, nir or similarity.")] = "none",
     constants: Constants = None,
     metadata: Metadata = None,
@@ -177,7 +193,7 @@ def rrs(
         "plot": plot,
     }
     if is_campaign(output, scheduler):
-        _run_each("rrs", folders, output, scheduler, **options)
+        _run_each(rrs, folders, output, scheduler, **options)
         return
     with progress_bar("Stations") as progress:
         outcome = rrs(folders, output, progress=progress, **options)
@@ -193,11 +209,11 @@ def indices(
     scheduler: Scheduler = None,
 ) -> None:
     """Bloom indices from remote-sensing reflectance that is already made."""
-    from photic.instruments.asd.rrs import indices
+    from photic.instruments.asd.indices import indices
 
     phycocyanin = _water_settings(constants).phycocyanin
     if is_campaign(output, scheduler):
-        _run_each("indices", files, output, scheduler, constants=phycocyanin)
+        _run_each(indices, files, output, scheduler, constants=phycocyanin)
         return
     outcome = indices(files, output, constants=phycocyanin)
     _print_indices(outcome.table, ["file", "id"])
@@ -205,21 +221,17 @@ def indices(
 
 
 @app.command()
+@with_option_groups
 def bands(
+    *,
     table: Spectra,
     output: Annotated[Path | None, output_option("Write the histograms and loadings.")] = None,
-    labels: Labels = None,
-    class_column: ClassColumn = "species",
-    classes: Classes = None,
-    range_nm: Range = "415-1000",
+    survey: _SurveyOptions,
     resample: Annotated[
         list[str] | None,
         option(f"native, {_BAND_SETS}. Repeat it for several. The default is native, 95 and 48."),
     ] = None,
     smooth: Annotated[int, option("First smooth over this many channels (cubic Savitzky-Golay).")] = 0,
-    count: Count = 8,
-    repeats: Repeats = 10,
-    plot: Plot = None,
     as_json: Annotated[bool, option("Print the results as JSON.", "--json")] = False,
 ) -> None:
     """Choose bands by PCA, by second derivative and by their power to tell species apart."""
@@ -228,17 +240,7 @@ def bands(
 
     with progress_bar("Selecting") as progress:
         study = study_bands(
-            table,
-            output,
-            labels=labels,
-            class_column=class_column,
-            resample=resample,
-            smooth=smooth,
-            count=count,
-            repeats=repeats,
-            plot=plot,
-            progress=progress,
-            **_survey_options(classes, range_nm),
+            table, output, resample=resample, smooth=smooth, progress=progress, **survey.keywords()
         )
     if as_json:
         print(encode_json(study.summary()).decode())
@@ -276,11 +278,8 @@ def _print_study(study: "BandStudy") -> None:
     )
     pairs: dict[tuple[str, str], dict[str, list[float]]] = {}
     for each in study.agreements:
-        between = (
-            each.between
-            if each.between in ("sites", "categories")
-            else f"{each.between}: {each.first}, {each.second}"
-        )
+        is_many = each.between in ("sites", "categories")
+        between = each.between if is_many else f"{each.between}: {each.first}, {each.second}"
         pairs.setdefault((each.resampling, between), {}).setdefault(each.method, []).append(each.correlation)
     methods = ["covariance", "correlation", "pca", "derivative"]
     agreed = [
@@ -291,38 +290,28 @@ def _print_study(study: "BandStudy") -> None:
 
 
 @app.command()
+@with_option_groups
 def train(
+    *,
     table: Spectra,
     output: Annotated[Path, output_option("The model to write, such as species.h5.")],
-    labels: Labels = None,
-    class_column: ClassColumn = "species",
-    classes: Classes = None,
-    range_nm: Range = "415-1000",
+    survey: _SurveyOptions,
     bands: Annotated[str, option(f"Choose among these: {_BAND_SETS}.")] = "48",
     method: Annotated[
         str, option("separability, wilks, pca, covariance, correlation, derivative or all.")
     ] = "separability",
-    count: Count = 8,
-    repeats: Repeats = 10,
-    plot: Plot = None,
 ) -> None:
     """Train a species classifier on a few bands, for `classify` and for a station."""
     from photic.instruments.asd.species import train
 
-    training = train(
-        table,
-        output,
-        labels=labels,
-        class_column=class_column,
-        bands=bands,
-        method=method.lower(),
-        count=count,
-        repeats=repeats,
-        plot=plot,
-        **_survey_options(classes, range_nm),
-    )
+    training = train(table, output, bands=bands, method=method.lower(), **survey.keywords())
     scores, classifier = training.scores, training.classifier
-    columns = (scores.classes, scores.support // repeats, scores.recall.tolist(), scores.precision.tolist())
+    columns = (
+        scores.classes,
+        scores.support // survey.repeats,
+        scores.recall.tolist(),
+        scores.precision.tolist(),
+    )
     print_table(["class", "spectra", "recall", "precision"], list(zip(*columns, strict=True)))
     print(f"Balanced accuracy on held-out patches: {scores.balanced_accuracy:.3f}")
     print(f"Bands (nm): {_listed(classifier.bands.centres_nm.tolist())}")
@@ -341,7 +330,7 @@ def classify(
     from photic.instruments.asd.species import classify
 
     if is_campaign(output, scheduler):
-        _run_each("classify", table, output, scheduler, model=model)
+        _run_each(classify, table, output, scheduler, model=model)
         return
     outcome = classify(table, output, model=model)
     _finish(outcome.notes, outcome.failures, _wrote(outcome.table, output))

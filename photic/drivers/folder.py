@@ -17,6 +17,7 @@ from photic.errors import DeviceError, describe
 
 # The journal is synced every second, so by this time a file's record is on the disk.
 _DURABLE_AFTER_S = 5.0
+_REST_PER_LISTING, _LEAST_REST_S, _MOST_REST_S = 10, 0.5, 10.0
 
 
 class _Version(NamedTuple):
@@ -40,6 +41,8 @@ class FolderFollower:
         self._taken = _read_ledger(ledger)
         self._unwritten: deque[tuple[float, _Version]] = deque()
         self._first_seen_s: dict[_Version, float] = {}
+        self.rest_s = _LEAST_REST_S
+        """How long to wait between polls, so that listing a large folder does not take a whole core."""
 
     def __enter__(self) -> Self:
         self._list()
@@ -56,6 +59,7 @@ class FolderFollower:
             for version in self._list()
             if version not in self._taken
         }
+        self.rest_s = min(max(_REST_PER_LISTING * (time.monotonic() - now_s), _LEAST_REST_S), _MOST_REST_S)
         self._write_ledger(now_s - _DURABLE_AFTER_S)
         for version, first_seen_s in sorted(self._first_seen_s.items()):
             if now_s - first_seen_s >= self._settle_s:

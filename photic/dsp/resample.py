@@ -116,6 +116,9 @@ def stencil_matrix(count: int, weights: np.ndarray, spacing: int = 1) -> np.ndar
 
 def apply_matrix(spectra: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """`spectra @ matrix`, where a missing sample spoils only the outputs that it has weight in."""
+    if len(used := np.flatnonzero(matrix.any(axis=1))):
+        span = slice(used[0], used[-1] + 1)
+        spectra, matrix = spectra[..., span], matrix[span]
     is_missing = ~np.isfinite(spectra)
     if not is_missing.any():
         return spectra @ matrix

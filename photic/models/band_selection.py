@@ -152,7 +152,6 @@ def held_out_predictions(
         for name, bands in {**chosen, **fixed}.items():
             if not len(bands):  # No band varies within a class.
                 bands = np.arange(min(count, spectra.shape[1]))
-            predictions[name][held] = fit_discriminant(training[:, bands], codes[kept]).predict(
-                unseen[:, bands]
-            )
+            discriminant = fit_discriminant(training[:, bands], codes[kept])
+            predictions[name][held] = discriminant.predict(unseen[:, bands])
     return predictions

@@ -8,6 +8,7 @@ import numpy as np
 _TOLERANCE = 1e-6
 # Of each feature's variance within classes, this share is taken to be noise of its own.
 _NOISE_FLOOR = 1e-3
+_NEGLIGIBLE_EXPONENT = -50
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ class Discriminant:
 
 
 def _class_means(features: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    return np.array([features[codes == code].mean(axis=0) for code in range(codes.max() + 1)])
+    is_member = codes == np.arange(codes.max() + 1)[:, None]
+    return is_member @ features / is_member.sum(axis=1, keepdims=True)
 
 
 def fit_discriminant(features: np.ndarray, codes: np.ndarray) -> Discriminant:
@@ -55,9 +57,8 @@ class _Leftover:
     def choose(self, feature: int) -> np.ndarray:
         """Returns each other feature's slope on what was new in this one."""
         spread = np.sqrt(self.scatter[feature])
-        row = (
-            self._deviations[:, feature] @ self._deviations - self._factor[:, feature] @ self._factor
-        ) / spread
+        shared = self._deviations[:, feature] @ self._deviations - self._factor[:, feature] @ self._factor
+        row = shared / spread
         self.scatter, self._factor = self.scatter - row**2, np.vstack([self._factor, row])
         self.scatter[feature] = 0
         return row / spread
@@ -72,9 +73,9 @@ def select_by_wilks(features: np.ndarray, codes: np.ndarray, count: int) -> np.n
     total = _Leftover(features - features.mean(axis=0))
     floor = _TOLERANCE**2 * np.einsum("ij,ij->j", features, features)
     chosen: list[int] = []
-    while len(chosen) < count and len(
-        free := np.flatnonzero(np.minimum(within.scatter, total.scatter) > floor)
-    ):
+    for _ in range(count):
+        if not len(free := np.flatnonzero(np.minimum(within.scatter, total.scatter) > floor)):
+            break
         chosen.append(int(free[np.argmin(within.scatter[free] / total.scatter[free])]))
         within.choose(chosen[-1])
         total.choose(chosen[-1])
@@ -92,12 +93,19 @@ def select_by_separability(features: np.ndarray, codes: np.ndarray, count: int) 
     within = _Leftover((features - means[codes]) / np.sqrt(max(len(codes) - len(means), 1)), _NOISE_FLOOR)
     floor = _TOLERANCE**2 * np.einsum("ij,ij->j", features, features) / len(features)
     first, second = np.triu_indices(len(means), 1)
-    gaps, squared_distances = means[first] - means[second], np.zeros(len(first))
+    squared_distances = np.zeros(len(first))
     chosen: list[int] = []
     while len(chosen) < count and len(free := np.flatnonzero(within.scatter > floor)):
-        candidates = squared_distances[:, None] + gaps[:, free] ** 2 / within.scatter[free]
-        # The log of the summed Bhattacharyya coefficients, which for classes far apart would underflow.
-        place = np.logaddexp.reduce(-candidates / 8, axis=0).argmin()
+        scores = means[:, free].T / np.sqrt(within.scatter[free, None])
+        candidates = squared_distances + (scores[:, first] - scores[:, second]) ** 2
+        place = _log_overlap(candidates).argmin()
         chosen.append(best := int(free[place]))
-        gaps, squared_distances = gaps - np.outer(gaps[:, best], within.choose(best)), candidates[:, place]
+        means, squared_distances = means - np.outer(means[:, best], within.choose(best)), candidates[place]
     return np.array(chosen, int)
+
+
+def _log_overlap(squared_distances: np.ndarray) -> np.ndarray:
+    """The log of each row's summed Bhattacharyya coefficients, which underflow for classes far apart."""
+    nearest = squared_distances.min(axis=1)
+    exponents = np.maximum((nearest[:, None] - squared_distances) / 8, _NEGLIGIBLE_EXPONENT)
+    return np.log(np.exp(exponents).sum(axis=1)) - nearest / 8

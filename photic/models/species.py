@@ -56,11 +56,11 @@ class SpeciesClassifier:
             raise PhoticError("This classifier was trained on simulated spectra. Train one on real spectra.")
 
     def classify(
-        self, wavelengths_nm: np.ndarray, reflectance: np.ndarray
+        self, wavelengths_nm: np.ndarray, reflectance: np.ndarray, is_spoilt: np.ndarray | bool = False
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each row's label, its probability, and whether it is unfamiliar. A row with holes gets no label."""
+        """Each row's label, its probability, and whether it is unfamiliar. Holed or spoilt rows get none."""
         features = apply_matrix(reflectance, self.bands.matrix(wavelengths_nm))
-        is_whole = np.isfinite(features).all(axis=1)
+        is_whole = np.isfinite(features).all(axis=1) & np.logical_not(is_spoilt)
         features = np.where(is_whole[:, None], features, 0)
         probabilities = self.discriminant.probabilities(features)
         return (

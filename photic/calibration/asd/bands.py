@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from photic.dsp.resample import FWHM_PER_SIGMA, gaussian_band_matrix
+from photic.dsp.resample import FWHM_PER_SIGMA, gaussian_band_matrix, nearest
 from photic.errors import PhoticError, UsageError
 
 WETLAND_RANGE_NM = (415.0, 1000.0)
@@ -16,6 +16,7 @@ WETLAND_FWHM_NM = {48: 5.8, 95: 2.9}
 MAX_BANDS = 5000
 
 _REACH_PER_FWHM = 3 / FWHM_PER_SIGMA
+_SAME_CENTRE_NM = 0.011  # Centres are written to two decimals.
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,9 @@ class BandSet:
     def matrix(self, wavelengths_nm: np.ndarray) -> np.ndarray:
         """For `spectra @ matrix`. Each band must have samples out to 3 sigma, or be a sample itself."""
         first_nm, last_nm = wavelengths_nm[0], wavelengths_nm[-1]
-        nearest = np.abs(wavelengths_nm[:, None] - self.centres_nm).argmin(axis=0)
-        is_coarse = np.gradient(wavelengths_nm)[nearest] > self.fwhm_nm
-        is_ready = is_coarse & (np.abs(wavelengths_nm[nearest] - self.centres_nm) < 0.011)
+        channels = nearest(wavelengths_nm, self.centres_nm)
+        is_coarse = np.gradient(wavelengths_nm)[channels] > self.fwhm_nm
+        is_ready = is_coarse & (np.abs(wavelengths_nm[channels] - self.centres_nm) < _SAME_CENTRE_NM)
         reach_nm = _REACH_PER_FWHM * self.fwhm_nm
         overhangs = (self.centres_nm - reach_nm < first_nm) | (self.centres_nm + reach_nm > last_nm)
         if len(bad := np.flatnonzero((overhangs | is_coarse) & ~is_ready)):
@@ -40,7 +41,7 @@ class BandSet:
                 raise PhoticError(f"{band} reaches past the data's {first_nm:g}-{last_nm:g} nm.")
             raise PhoticError(f"{band} is narrower than the data's spacing.")
         matrix = np.zeros((len(wavelengths_nm), len(self.centres_nm)))
-        matrix[nearest[is_ready], is_ready] = 1
+        matrix[channels[is_ready], is_ready] = 1
         rest = self.take(np.flatnonzero(~is_ready))
         matrix[:, ~is_ready] = gaussian_band_matrix(wavelengths_nm, rest.centres_nm, rest.fwhm_nm)
         return matrix

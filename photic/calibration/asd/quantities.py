@@ -2,12 +2,8 @@
 
 import numpy as np
 
-from photic.calibration.asd.radiometry import (
-    CalibrationFolder,
-    embedded_radiometry,
-    measured_quantity,
-    ratio,
-)
+from photic.calibration.asd.arithmetic import ratio
+from photic.calibration.asd.radiometry import CalibrationFolder, embedded_radiometry, measured_quantity
 from photic.dsp.resample import on_grid
 from photic.errors import PhoticError
 from photic.formats.asd.binary import parse_tail

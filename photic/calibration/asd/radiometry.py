@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from photic.calibration.asd.arithmetic import ratio
 from photic.dsp.resample import on_grid
 from photic.errors import PhoticError
 from photic.formats.asd.binary import parse_tail
@@ -26,14 +27,6 @@ def counts_scale(
         scale[swir1:swir2] = ranging.swir1_gain / _UNIT_GAIN
         scale[swir2:] = ranging.swir2_gain / _UNIT_GAIN
     return scale
-
-
-def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-    """NaN where the denominator is zero."""
-    with np.errstate(all="ignore"):
-        result = numerator / denominator
-    result[np.isinf(result)] = np.nan
-    return result
 
 
 @dataclass(frozen=True)

@@ -2,21 +2,22 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
-from photic.calibration.asd.radiometry import ratio
-from photic.dsp.resample import on_grid
+from photic.calibration.asd.arithmetic import ratio
+from photic.dsp.resample import on_grid, place_of
 from photic.settings import Settings
 
 DEFAULT_RHO = 0.028
-RRS_LAST_NM = 1100
+_RRS_LAST_NM = 1100
 """Water is black beyond this, so the SWIR would add only noise."""
 
 _CLOUDY_RHO = 0.0256
 _CLOUDY_SKY_PER_SR = 0.05
+_READ_NM = (620, 665, 708, 709, 779)
 # OLCI's bands, as centre and width in nm.
 _CI_BANDS_NM = ((620, 10), (665, 10), (681, 7.5), (709, 10))
 _LOWEST_NDCI = -0.1
@@ -65,10 +66,17 @@ class Rrs:
 
     def indices(
         self, wavelengths_nm: np.ndarray, constants: PhycocyaninSettings
-    ) -> tuple[dict[str, Any], set[str]]:
-        if self.is_water:
-            return bloom_indices(wavelengths_nm, self.per_sr, constants)
-        return bloom_indices(wavelengths_nm, np.nan * self.per_sr, constants)[0], {"not_water"}
+    ) -> tuple[dict[str, float], set[str]]:
+        """The bloom indices, and the flags that hold."""
+        per_sr = self.per_sr if self.is_water else np.nan * self.per_sr
+        indices, conditions = bloom_indices(wavelengths_nm, per_sr[None], constants)
+        flags = {flag for flag, holds in conditions.items() if holds[0]} if self.is_water else {"not_water"}
+        return {name: float(values[0]) for name, values in indices.items()}, flags
+
+
+def rrs_channels(wavelengths_nm: np.ndarray) -> np.ndarray:
+    """Which channels Rrs is given at: never fewer than two."""
+    return wavelengths_nm <= max(_RRS_LAST_NM, wavelengths_nm[1])
 
 
 def remote_sensing_reflectance(
@@ -112,66 +120,79 @@ def _at(nm: float, wavelengths_nm: np.ndarray, values: np.ndarray) -> float:
     return float(on_grid(nm, wavelengths_nm, values))
 
 
-def _band_mean(centre_nm: float, width_nm: float, wavelengths_nm: np.ndarray, values: np.ndarray) -> float:
-    """Over whole nanometres, leaving out the lower edge, as the California survey's authors do."""
-    grid_nm = np.arange(math.floor(centre_nm - width_nm / 2), math.floor(centre_nm + width_nm / 2)) + 1.0
-    return float(on_grid(grid_nm, wavelengths_nm, values).mean())
+def _whole_nm(centre_nm: float, width_nm: float) -> np.ndarray:
+    """A band's whole nanometres without its lower edge, as the California survey's authors take them."""
+    return np.arange(math.floor(centre_nm - width_nm / 2), math.floor(centre_nm + width_nm / 2)) + 1.0
 
 
+def _mean_over(band_nm: np.ndarray, wavelengths_nm: np.ndarray, rrs: np.ndarray) -> np.ndarray:
+    """Of each row, interpolated, and rounded alike whatever other rows there are. NaN past the ends."""
+    if band_nm[0] < wavelengths_nm[0] or band_nm[-1] > wavelengths_nm[-1]:
+        return np.full(len(rrs), np.nan)
+    places = place_of(band_nm, wavelengths_nm)
+    below, above = rrs[:, np.floor(places).astype(int)], rrs[:, np.ceil(places).astype(int)]
+    return np.cumsum(below + (above - below) * (places % 1), axis=1)[:, -1] / len(band_nm)
+
+
+@np.errstate(all="ignore")
 def bloom_indices(
     wavelengths_nm: np.ndarray, rrs: np.ndarray, constants: PhycocyaninSettings
-) -> tuple[dict[str, Any], set[str]]:
-    """The indices of one spectrum, and its flags. A ratio of reflectances that are not positive is NaN."""
-    r620, r665, r708, r709, r779 = (_at(nm, wavelengths_nm, rrs) for nm in (620, 665, 708, 709, 779))
-    b620, b665, b681, b709 = (_band_mean(nm, width, wavelengths_nm, rrs) for nm, width in _CI_BANDS_NM)
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """The indices of rows of Rrs, and which rows earn each flag.
+
+    A ratio of reflectances that are not positive is NaN.
+    """
+    r620, r665, r708, r709, r779 = (_mean_over(np.array([nm]), wavelengths_nm, rrs) for nm in _READ_NM)
+    b620, b665, b681, b709 = (_mean_over(_whole_nm(*band), wavelengths_nm, rrs) for band in _CI_BANDS_NM)
     ci = b665 + (b709 - b665) * (681 - 665) / (709 - 665) - b681
     ss665 = b665 - b620 - (b681 - b620) * (665 - 620) / (681 - 620)
-    ndci = (r708 - r665) / (r708 + r665) if r708 > 0 and r665 > 0 else math.nan
-    is_scum = math.pi * r779 > _BRIGHTEST_779 and ndci > _LEAST_SCUM_NDCI
-    a_pc = _phycocyanin_absorption(r620, r665, r709, r779, constants, is_scum=is_scum)
+    ndci = np.where((r708 > 0) & (r665 > 0), (r708 - r665) / (r708 + r665), np.nan)
+    is_scum = (np.pi * r779 > _BRIGHTEST_779) & (ndci > _LEAST_SCUM_NDCI)
+    a_pc = _phycocyanin_absorption(r620, r665, r709, r779, is_scum, constants)
     indices = {
         "ndci": ndci,
         "ci": ci,
         "phycocyanin": a_pc / constants.specific_absorption,
-        "ci_cyano": math.nan if math.isnan(ss665) else ci if ss665 > 0 else 0.0,
+        "ci_cyano": np.select([ss665 > 0, ss665 <= 0], [ci, 0.0], np.nan),
         "ss665": ss665,
         "chlorophyll": _chlorophyll(ndci),
         "a_pc": a_pc,
     }
-    visible = rrs[(wavelengths_nm >= 400) & (wavelengths_nm <= 710)]
-    conditions = {
-        "negative_rrs": (visible < 0).any(),
-        "implausible_rrs": (visible > _HIGHEST_RRS_PER_SR).any(),
+    is_visible = (wavelengths_nm >= 400) & (wavelengths_nm <= 710)
+    return indices, {
+        "negative_rrs": (rrs < 0).any(axis=1, where=is_visible),
+        "implausible_rrs": (rrs > _HIGHEST_RRS_PER_SR).any(axis=1, where=is_visible),
         "low_ndci": ndci < _LOWEST_NDCI,
-        "no_phycocyanin": math.isnan(a_pc),
+        "no_phycocyanin": np.isnan(a_pc),
         "lower_bound": is_scum,
     }
-    return indices, {flag for flag, holds in conditions.items() if holds}
 
 
-def _chlorophyll(ndci: float) -> float:
+def _chlorophyll(ndci: np.ndarray) -> np.ndarray:
     """Mishra and Mishra's (2012) parabola, held at its lowest point, below which it would rise again."""
-    held = float(np.maximum(ndci, -86.115 / (2 * 194.325)))
+    held = np.maximum(ndci, -86.115 / (2 * 194.325))
     return 14.039 + 86.115 * held + 194.325 * held**2
 
 
 def _phycocyanin_absorption(
-    r620: float, r665: float, r709: float, r779: float, constants: PhycocyaninSettings, *, is_scum: bool
-) -> float:
+    r620: np.ndarray,
+    r665: np.ndarray,
+    r709: np.ndarray,
+    r779: np.ndarray,
+    is_scum: np.ndarray,
+    constants: PhycocyaninSettings,
+) -> np.ndarray:
     """Over scum, a lower bound: the value with the backscatter held at the top of its range."""
-    if not (r620 > 0 and r665 > 0 and r709 > 0):
-        return math.nan
 
-    def absorption(near_infrared: float) -> float:
+    def absorption(near_infrared: np.ndarray | float) -> np.ndarray:
         backscatter = 1.61 * near_infrared / (0.082 - 0.6 * near_infrared)
         at_709 = constants.water_709 + backscatter
         a_chl = (r709 / r665 * at_709 - backscatter - constants.water_665) / constants.gamma
         a_620 = (r709 / r620 * at_709 - backscatter - constants.water_620) / constants.delta
         return a_620 - constants.epsilon * a_chl
 
-    near_infrared = r779 * (math.pi if constants.backscatter_from == "rho_w" else 1)
-    if near_infrared <= _BRIGHTEST_779:
-        return absorption(near_infrared)
-    held = absorption(_BRIGHTEST_779)
-    # It is linear in the backscatter, so this bounds it from below only if it rises.
-    return held if is_scum and held > absorption(0) else math.nan
+    near_infrared = r779 * (np.pi if constants.backscatter_from == "rho_w" else 1)
+    found = absorption(np.minimum(near_infrared, _BRIGHTEST_779))
+    # It is linear in the backscatter, so the held value bounds it from below only if it rises.
+    is_in_range = (near_infrared <= _BRIGHTEST_779) | (is_scum & (found > absorption(0)))
+    return np.where(is_in_range & (r620 > 0) & (r665 > 0) & (r709 > 0), found, np.nan)

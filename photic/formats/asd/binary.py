@@ -3,7 +3,7 @@
 import math
 import struct
 from dataclasses import dataclass, field
-from datetime import datetime, time, timedelta
+from datetime import datetime, time
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -38,10 +38,8 @@ _DATA_TYPES = {
 }
 _SATURATION_BITS, _COOLER_BITS = 0b00111, 0b11000
 _CALIBRATION_KINDS = ("panel", "base", "lamp", "response")
-_UNIX_EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001
 _OLE_DAYS_AT_UNIX_EPOCH = 25569
 _MAX_UTC_OFFSET_S = 14 * 3600
-_SECOND = timedelta(seconds=1)
 
 
 def has_signature(data: bytes) -> bool:
@@ -148,7 +146,7 @@ def _read_clock(spectrum: Spectrum, white_local_s: float, white_utc_s: int, dark
     """The file names no zone, but it times the white reference both locally and in UTC."""
     if spectrum.saved is None:
         return
-    saved_s = (spectrum.saved - _UNIX_EPOCH) // _SECOND
+    saved_s = int(spectrum.saved_s)
     if abs(white_local_s - white_utc_s) <= _MAX_UTC_OFFSET_S + 60:
         spectrum.utc_offset_s = round((white_local_s - white_utc_s) / 900) * 900
     elif abs(saved_s - dark_utc_s) <= _MAX_UTC_OFFSET_S + 1800:

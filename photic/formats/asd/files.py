@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from photic.errors import PhoticError
+from photic.errors import PhoticError, describe
 from photic.formats.asd.binary import has_signature, parse_binary
 from photic.formats.asd.spectrum import Spectrum
 from photic.formats.asd.viewspec import is_export, parse_export
@@ -42,6 +42,17 @@ def read_spectra(path: str | Path) -> list[Spectrum]:
     if is_export(data) or b"wavelength" in data[:8192].lower():
         return parse_export(data, str(path))
     raise PhoticError(f"{path} is {'neither an ASD spectrum nor a ViewSpec export' if data else 'empty'}.")
+
+
+def read_each(paths: Iterable[Path]) -> tuple[list[Spectrum], list[str]]:
+    """The files' spectra, and a message for each file that cannot be read."""
+    spectra, failures = [], []
+    for path in paths:
+        try:
+            spectra += read_spectra(path)
+        except (PhoticError, OSError) as error:
+            failures.append(describe(error))
+    return spectra, failures
 
 
 def read_spectrum(path: str | Path) -> Spectrum:

@@ -10,7 +10,7 @@ import numpy as np
 from photic.errors import PhoticError
 from photic.formats.asd.labels import Labels, label_columns
 from photic.formats.label_spelling import one_spelling
-from photic.formats.seabass import is_seabass, read_seabass
+from photic.formats.seabass import SeabassTable, is_seabass, read_seabass
 from photic.formats.simulated import cells_say_simulated, is_simulated
 from photic.formats.table import Table
 from photic.formats.table_layout import name_key
@@ -19,6 +19,9 @@ from photic.formats.text_table import TextTable, read_table
 _NAMES = ("file", "id", "name", "station", "sample")
 _WAVELENGTHS = ("wavelength", "wavelength_nm", "wavelengths", "wl", "nm", "lambda")
 _WAVELENGTH_ENDING = re.compile(r"(?<![\d.])(\d+(?:\.\d+)?(?:e\+?0?\d)?)(?:nm)?$")
+_BITS = re.compile(r"(\d{1,10})(?:\.0)?")
+_HIGHEST_FILL = {"reflectance": -999, "rrs": -1}
+"""No measurement is this negative: such a value stands for none."""
 _PREFIXES = {"reflectance": ("reflectance", "", "x", "r", "wl"), "rrs": ("rrs", "", "x")}
 
 
@@ -34,6 +37,12 @@ class Library:
     def take(self, rows: np.ndarray) -> "Library":
         labels = {name: values[rows] for name, values in self.labels.items()}
         return replace(self, names=self.names[rows], spectra=self.spectra[rows], labels=labels)
+
+    @property
+    def flags(self) -> np.ndarray:
+        """Each row's bits, if Photic wrote the table. Another program may have saved them as 1.0."""
+        cells = self.labels.get("flags", np.full(len(self.names), ""))
+        return np.array([int(bits[1]) if (bits := _BITS.fullmatch(cell)) else 0 for cell in cells], np.int64)
 
     def label(self, name: str) -> np.ndarray | None:
         """A label column, whatever its letter case; None if it is absent or empty."""
@@ -59,7 +68,12 @@ def read_library(path: Path, quantity: str) -> Library:
         raise PhoticError(f"{path} needs at least one spectrum, of at least 4 bands.")
     if not (np.diff(library.wavelengths_nm) > 0).all() or not 100 < library.wavelengths_nm[-1] < 1e5:
         raise PhoticError(f"{path} must give each wavelength once, in nm.")
-    return library
+    library.spectra[library.spectra <= _HIGHEST_FILL[quantity]] = np.nan
+    return (
+        replace(library, simulated=True)
+        if isinstance(table, SeabassTable) and table.is_simulated
+        else library
+    )
 
 
 def library_from_table(table: Table, quantity: str, source: str) -> Library:
@@ -73,7 +87,7 @@ def library_from_table(table: Table, quantity: str, source: str) -> Library:
         source,
         labels.pop(name) if name else _row_numbers(len(table)),
         np.array(table.schema[quantity].axes[0].values, float),
-        table[quantity].astype(float),
+        np.asarray(table[quantity], float),
         labels,
         is_simulated(table),
     )
@@ -102,10 +116,8 @@ def _band_columns(table: TextTable, wavelengths_nm: np.ndarray) -> list[str]:
     known_nm = set(wavelengths_nm.tolist())
     endings = (_WAVELENGTH_ENDING.search(name_key(name)) for name in table.names)
     is_band = [ending is not None and float(ending[1]) in known_nm for ending in endings]
-    for name, around in zip(
-        table.names[1:], zip(is_band, is_band[1:], is_band[2:], strict=False), strict=False
-    ):
-        if around == (True, False, True):
+    for place, name in enumerate(table.names[1:-1]):
+        if is_band[place : place + 3] == [True, False, True]:
             raise PhoticError(
                 f"{table.source}: column '{name}' lies among the bands, but is no wavelength. Rename it."
             )

@@ -8,6 +8,7 @@ from photic.errors import PhoticError
 from photic.formats.asd.files import is_named_like_spectrum
 from photic.formats.asd.selection import VIEW_WORDS
 
+_LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".lst")
 _MAX_LIST_BYTES = 1 << 20
 _ROLE = f"(?P<role>{'|'.join(VIEW_WORDS)})"
 _GROUP, _FILE, _GAP = r"(?:(?P<group>\d{1,9})[\s,;|]+)?", r"(?P<file>.+?)", r"[\s,;|]+"
@@ -37,10 +38,9 @@ def _parse(line: str, number: int) -> Role | None:
 
 def read_roles(path: Path) -> list[Role]:
     """Empty if the file is no such list."""
-    is_text = path.suffix.lower() in (".txt", ".csv", ".tsv", ".lst") and not is_named_like_spectrum(
-        path.name
-    )
-    if not is_text or not path.is_file() or path.stat().st_size > _MAX_LIST_BYTES:
+    if path.suffix.lower() not in _LIST_SUFFIXES or is_named_like_spectrum(path.name):
+        return []
+    if not path.is_file() or path.stat().st_size > _MAX_LIST_BYTES:
         return []
     lines = _cleaned_lines(path)
     parsed = [None if line.startswith("#") else _parse(line, number) for number, line in enumerate(lines, 1)]

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from datetime import datetime, time
+from datetime import datetime, time, tzinfo
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ QUANTITY_UNITS = {
     "irradiance": "W m-2 nm-1",
     "counts": "1",
 }
+_UNIX_EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001
 
 
 class Ranging(NamedTuple):
@@ -61,6 +62,28 @@ class Spectrum:
     comment: str = ""
     tail: bytes | memoryview = b""
     """The blocks after the reference, which `binary.parse_tail` reads."""
+
+    @property
+    def alarms(self) -> set[str]:
+        """What the instrument found wrong, by the names of Photic's flags."""
+        conditions = {
+            "saturated": self.is_saturated,
+            "cooler_alarm": self.has_cooler_alarm,
+            "no_dark": not self.is_dark_subtracted,
+        }
+        return {flag for flag, holds in conditions.items() if holds}
+
+    @property
+    def saved_s(self) -> float:
+        """Seconds since 1970 by the computer's clock; NaN if the file has no date."""
+        return (self.saved - _UNIX_EPOCH).total_seconds() if self.saved else math.nan
+
+    def saved_utc_s(self, zone: tzinfo | None) -> float:
+        """NaN if neither the user nor the file gives the clock's zone."""
+        if zone is None or self.saved is None:
+            return math.nan if self.utc_offset_s is None else self.saved_s - self.utc_offset_s
+        # When the clocks go back an hour comes twice, first in summer time.
+        return self.saved.replace(tzinfo=zone, fold=int(not self.is_summer_time)).timestamp()
 
 
 def true_integration_ms(stored_ms: int) -> float:

@@ -79,12 +79,8 @@ def _with_wavelengths(text: str) -> str:
     rows = [
         f"{float(grid[1]) + float(grid[2]) * channel:.7g}\t{value}" for channel, value in enumerate(values)
     ]
-    return (
-        "\n".join(
-            [*lines[: -len(values)], f"Wavelength\t{lines[-len(values) - 1].strip() or 'value'}", *rows]
-        )
-        + text[len(text.rstrip()) :]
-    )
+    description, ending = lines[: -len(values)], text[len(text.rstrip()) :]
+    return "\n".join([*description, f"Wavelength\t{description[-1].strip() or 'value'}", *rows]) + ending
 
 
 def _parse_columns(text: str, columns: re.Match[str], source: str) -> tuple[list[str], np.ndarray]:
@@ -108,9 +104,8 @@ def _parse_as_written(header: str, body: str, separator: str) -> tuple[list[str]
         numbers = _JSON_NUMBERS.decode(b"[%b]" % cells[:-1].translate(_TO_COMMAS))
     except msgspec.DecodeError:
         return None
-    return [name.strip() for name in names[1:]], np.fromiter(numbers, float, len(numbers)).reshape(
-        -1, len(names)
-    )
+    values = np.fromiter(numbers, float, len(numbers)).reshape(-1, len(names))
+    return [name.strip() for name in names[1:]], values
 
 
 def _describe(spectrum: Spectrum, description: str) -> Spectrum:

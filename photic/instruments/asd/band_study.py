@@ -10,7 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from photic.calibration.asd.bands import MAX_BANDS, WETLAND_RANGE_NM
-from photic.dsp.resample import apply_matrix
+from photic.dsp.resample import apply_matrix, nearest
 from photic.dsp.savgol import savgol_matrix
 from photic.errors import PhoticError, UsageError
 from photic.formats.asd.library import Library
@@ -179,8 +179,13 @@ def _scorable(survey: Survey, column: str) -> Classes | None:
 def _groups(survey: Survey) -> Iterator[tuple[tuple[str, str], np.ndarray]]:
     yield ALL, np.arange(len(survey.library.names))
     for by in ("site", "category"):
-        values = survey.library.label(by)
-        for name in [] if values is None else filter(None, np.unique(values).tolist()):
+        if (values := survey.library.label(by)) is None:
+            continue
+        if len(names := list(filter(None, np.unique(values).tolist()))) > _MOST_PAIRED_GROUPS:
+            survey.notes.append(
+                f"Agreement by {by} is among the first {_MOST_PAIRED_GROUPS} of {len(names)}."
+            )
+        for name in names:
             if len(rows := np.flatnonzero(values == name)) >= _LEAST_GROUP:
                 yield (by, name), rows
             else:
@@ -224,15 +229,9 @@ def _agreements(resampling: Resampling) -> Iterator[Agreement]:
         return tuple(resampling.wavelengths_nm[np.abs(first - second) >= least].tolist())
 
     name, everything = resampling.name, resampling.groups[ALL].counts
-    both = agreement(everything["covariance"], everything["correlation"])
+    both = everything["covariance"], everything["correlation"]
     yield Agreement(
-        name,
-        "pca",
-        "methods",
-        "covariance",
-        "correlation",
-        *both,
-        differing(everything["covariance"], everything["correlation"], 2),
+        name, "pca", "methods", "covariance", "correlation", *agreement(*both), differing(*both, 2)
     )
     for method in PAPER_METHODS:
         for by, between in (("site", "sites"), ("category", "categories")):
@@ -250,9 +249,9 @@ def _across_resamplings(resamplings: list[Resampling]) -> Iterator[Agreement]:
     """The finer histogram is gathered into the nearest of the coarser one's bands."""
     by_size = sorted(resamplings, key=lambda resampling: -len(resampling.wavelengths_nm))
     for fine, coarse in itertools.combinations(by_size, 2):
-        nearest = np.abs(fine.wavelengths_nm[:, None] - coarse.wavelengths_nm).argmin(axis=1)
+        places = nearest(coarse.wavelengths_nm, fine.wavelengths_nm)
         for method in PAPER_METHODS:
-            gathered = np.bincount(nearest, fine.groups[ALL].counts[method], len(coarse.wavelengths_nm))
+            gathered = np.bincount(places, fine.groups[ALL].counts[method], len(coarse.wavelengths_nm))
             agreed = agreement(gathered, coarse.groups[ALL].counts[method])
             yield Agreement(coarse.name, method, "resamplings", fine.name, coarse.name, *agreed)
 
@@ -273,7 +272,7 @@ def _selections(
         chosen |= choose_bands(features, picks, classes.codes, count, tuple(SUPERVISED_METHODS))
         methods, fixed = tuple(chosen), {}
         if earlier_nm := [nm for nm in EARLIER_BANDS_NM if grid_nm[0] <= nm <= grid_nm[-1]]:
-            fixed["earlier"] = np.unique(np.abs(grid_nm[:, None] - earlier_nm).argmin(axis=0))
+            fixed["earlier"] = np.unique(nearest(grid_nm, np.array(earlier_nm)))
         if 2 * len(grid_nm) < len(features):  # With fewer spectra, the discriminant only learns their noise.
             fixed["all"] = np.arange(len(grid_nm))
         chosen |= fixed

@@ -7,18 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
+from photic.calibration.asd.arithmetic import ratio
 from photic.calibration.asd.bands import BandSet
 from photic.calibration.asd.quantities import embedded_panel, to_quantity
-from photic.calibration.asd.radiometry import CalibrationFolder, ratio
+from photic.calibration.asd.radiometry import CalibrationFolder
 from photic.calibration.asd.white import MAX_WHITE_AGE_S
 from photic.calibration.panel import Panel
 from photic.dsp.resample import apply_matrix
 from photic.dsp.splice import Splice, correct_splices
-from photic.errors import PhoticError, describe
-from photic.formats.asd.files import read_spectra
+from photic.errors import PhoticError
+from photic.formats.asd.files import read_each
 from photic.formats.asd.spectrum import MAX_CHANNELS, Spectrum
 from photic.instruments.asd.separate_whites import SeparateWhites
-from photic.pipelines.asd.reading import file_flags, has_old_white
 from photic.pipelines.asd.streams import flag_bits
 from photic.progress import Progress
 from photic.threads import map_on_cores
@@ -76,22 +76,16 @@ def convert_files(
 
 def _convert_batch(paths: Sequence[Path], recipe: Recipe) -> tuple[list[Converted], list[str]]:
     runs: list[list[tuple[Spectrum, np.ndarray]]] = []
-    failures = []
-    for path in paths:
+    spectra, failures = read_each(paths)
+    for spectrum in spectra:
         try:
-            spectra = read_spectra(path)
-        except (PhoticError, OSError) as error:
-            spectra = []
-            failures.append(describe(error))
-        for spectrum in spectra:
-            try:
-                values = _values(spectrum, recipe)
-                if not runs or not _is_alike(spectrum, runs[-1][0][0]):
-                    recipe.band_matrix(spectrum)
-                    runs.append([])
-                runs[-1].append((spectrum, values))
-            except PhoticError as error:
-                failures.append(str(error))
+            values = _values(spectrum, recipe)
+            if not runs or not _is_alike(spectrum, runs[-1][0][0]):
+                recipe.band_matrix(spectrum)
+                runs.append([])
+            runs[-1].append((spectrum, values))
+        except PhoticError as error:
+            failures.append(str(error))
     with np.errstate(all="ignore"):
         return [_finish(run, recipe) for run in runs], failures
 
@@ -119,23 +113,20 @@ def _finish(run: list[tuple[Spectrum, np.ndarray]], recipe: Recipe) -> Converted
     if recipe.panel:
         values *= recipe.panel.at(wavelengths_nm)
     if joins_nm:
-        flags[correct_splices(values, wavelengths_nm, joins_nm, recipe.splice)] |= flag_bits(
-            ["splice_skipped"]
-        )
-    elif recipe.splice != "none" and wavelengths_nm[-1] > _VNIR_ONLY_NM:
-        flags |= flag_bits(["splice_skipped"])
+        is_unspliced = correct_splices(values, wavelengths_nm, joins_nm, recipe.splice)
+    else:
+        is_unspliced = np.full(len(values), recipe.splice != "none" and wavelengths_nm[-1] > _VNIR_ONLY_NM)
+    flags[is_unspliced] |= flag_bits(["splice_skipped"])
     if recipe.bands and (matrix := recipe.band_matrix(spectra[0])) is not None:
-        used = np.flatnonzero(matrix.any(axis=1))
-        span = slice(used[0], used[-1] + 1)
-        values, wavelengths_nm = apply_matrix(values[:, span], matrix[span]), recipe.bands.centres_nm
+        values, wavelengths_nm = apply_matrix(values, matrix), recipe.bands.centres_nm
     for spectrum in spectra:  # Lets go of the file's bytes.
         spectrum.values, spectrum.reference, spectrum.tail = _NOTHING, None, b""
     return Converted(spectra, wavelengths_nm, values, flags)
 
 
 def _flags(spectrum: Spectrum, recipe: Recipe) -> int:
-    flags = file_flags(spectrum)
-    if recipe.quantity == "reflectance" and has_old_white(spectrum, recipe.max_white_age_s):
+    flags = spectrum.alarms
+    if recipe.quantity == "reflectance" and spectrum.reference_age_s > recipe.max_white_age_s:
         flags.add("old_white")
     if spectrum.stored is None and not recipe.is_quantity_stated and not recipe.whites:
         flags.add("quantity_assumed")
@@ -145,7 +136,7 @@ def _flags(spectrum: Spectrum, recipe: Recipe) -> int:
 def _join(parts: list[Converted]) -> Converted:
     """Instruments with other ranges share one grid, with NaN where each has no channel."""
     grids = {part.wavelengths_nm.tobytes(): part.wavelengths_nm for part in parts}
-    wavelengths_nm = np.unique(np.concatenate(list(grids.values())))
+    wavelengths_nm = np.array(sorted({nm for grid_nm in grids.values() for nm in grid_nm.tolist()}))
     if len(wavelengths_nm) > MAX_CHANNELS:
         raise PhoticError(f"The files' grids add up to over {MAX_CHANNELS} channels. Resample with --bands.")
     spectra = [spectrum for part in parts for spectrum in part.spectra]

@@ -9,12 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from photic.errors import PhoticError, UsageError
+from photic.errors import PhoticError
 from photic.formats.asd.spectrum import Spectrum
-from photic.formats.atomic import check_output
-from photic.formats.output import Writer, write_tables
+from photic.formats.output import Writer, check_picture_output, check_table_output, write_tables
 from photic.formats.table import LOCAL_TIME, NO_TIME, TIME, Column, Table
-from photic.pipelines.asd.reading import saved_s, saved_utc_s
+from photic.formats.time_zones import check_timezone
 
 
 @dataclass
@@ -28,15 +27,22 @@ class Outcome:
 class Destinations:
     """A job's table and picture, checked before its work starts."""
 
-    def __init__(self, output: str | Path | None, plot: str | Path | None, inputs: Iterable[object]) -> None:
+    def __init__(
+        self,
+        output: str | Path | None,
+        plot: str | Path | None,
+        inputs: Iterable[object],
+        suffixes: Sequence[str] = (),
+    ) -> None:
+        """`suffixes` are those that the output may have beyond `.csv` and `.h5`."""
         self.output, self.plot = (Path(path) if path else None for path in (output, plot))
         # Some options hold either a file's name or a value.
         given = (Path(text) if isinstance(text, str) and os.path.isfile(text) else text for text in inputs)  # noqa: PTH113
         files = [path for path in given if isinstance(path, Path)]
-        for path in filter(None, (self.output, self.plot)):
-            check_output(path, files)
-        if self.plot and self.plot.suffix.lower() not in (".png", ".pdf", ".svg"):
-            raise UsageError(f"Cannot draw {self.plot}: the extension must be .png, .pdf or .svg.")
+        if self.output:
+            check_table_output(self.output, files, suffixes)
+        if self.plot:
+            check_picture_output(self.plot, files)
 
     def write(
         self, table: Table, drawn: str | None = None, writers: Mapping[str, Writer] | None = None
@@ -56,11 +62,7 @@ def nothing_left(failures: Sequence[str], otherwise: str) -> PhoticError:
 
 
 def find_zone(name: str | None) -> tzinfo | None:
-    if name is None:
-        return None
-    from photic.formats.spellings import check_timezone
-
-    return check_timezone(name)
+    return None if name is None else check_timezone(name)
 
 
 def as_ns(seconds: Sequence[float]) -> np.ndarray:
@@ -71,8 +73,8 @@ def time_column(
     spectra: Sequence[Spectrum], zone: tzinfo | None, notes: list[str]
 ) -> tuple[Column, np.ndarray]:
     """UTC where the zone is known. If it is known for no file, the clock's own time, marked as local."""
-    local_ns = as_ns([saved_s(spectrum) for spectrum in spectra])
-    utc_ns = as_ns([saved_utc_s(spectrum, zone) for spectrum in spectra])
+    local_ns = as_ns([spectrum.saved_s for spectrum in spectra])
+    utc_ns = as_ns([spectrum.saved_utc_s(zone) for spectrum in spectra])
     unzoned = np.count_nonzero((utc_ns == NO_TIME) & (local_ns != NO_TIME))
     if unzoned and (utc_ns == NO_TIME).all():
         notes.append("Times are local, as the files name no zone. Give --timezone for UTC.")

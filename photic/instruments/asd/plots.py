@@ -32,9 +32,8 @@ def draw_spectra(table: Table, quantity: str, path: Path) -> None:
         _draw_curves(axes, np.array(column.axes[0].values), table[quantity][rows], table[named_by][rows])
         if quantity == "reflectance":
             low, high = axes.get_ylim()
-            axes.set_ylim(
-                max(low, -0.05), high if high < 1.3 or np.nanmedian(table[quantity][rows]) > 1 else 1.3
-            )
+            is_bright = np.nanmedian(table[quantity][rows]) > 1
+            axes.set_ylim(max(low, -0.05), high if is_bright else min(high, 1.3))
         name = "Rrs" if quantity == "rrs" else quantity.capitalize()
         axes.set_ylabel(name if column.units == "1" else f"{name} ({column.units})")
         axes.set_title(f"{len(rows)} of {len(table)} spectra" if len(rows) < len(table) else "")
@@ -46,9 +45,7 @@ def _draw_curves(axes: Axes, wavelengths_nm: np.ndarray, spectra: np.ndarray, na
     for position, name in enumerate(distinct if is_named else [None]):
         own = spectra[names == name] if is_named else spectra
         curves = [np.column_stack([wavelengths_nm, spectrum]) for spectrum in own]
-        label = (
-            f" {str(name or 'unlabelled')[:40]}"  # Matplotlib hides a label that starts with an underscore.
-        )
+        label = f" {str(name or 'unlabelled')[:40]}"  # Matplotlib hides one that starts with an underscore.
         alpha = 1 if len(own) < 5 else 0.45
         axes.add_collection(
             LineCollection(curves, colors=[COLOURS[position]], lw=0.9, alpha=alpha, label=label)
@@ -155,8 +152,8 @@ def _draw_scores(row: Sequence[Axes], study: "BandStudy") -> None:
 
 def draw_training(training: "Training", library: "Library", codes: np.ndarray, path: Path) -> None:
     classes, centres_nm = training.classifier.classes, training.classifier.bands.centres_nm
-    shown = (library.wavelengths_nm > centres_nm.min() - 100) & (
-        library.wavelengths_nm < centres_nm.max() + 100
+    shown = (
+        np.abs(library.wavelengths_nm - library.wavelengths_nm.clip(centres_nm.min(), centres_nm.max())) < 100
     )
     means = np.array([library.spectra[codes == code][:, shown].mean(axis=0) for code in range(len(classes))])
     with figure(path, (12, 5)) as drawing:

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from datetime import tzinfo
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
@@ -14,10 +14,10 @@ from photic.calibration.asd.radiometry import CalibrationFolder
 from photic.calibration.asd.white import MAX_WHITE_AGE_S
 from photic.calibration.panel import load_panel
 from photic.dsp.splice import Splice
-from photic.errors import PhoticError, UsageError, describe
-from photic.formats.asd.files import find_files, is_copy, read_spectra, short_names
+from photic.errors import UsageError, check_choice
+from photic.formats.asd.files import find_files, is_copy, read_each, short_names
 from photic.formats.asd.selection import FileIndex, file_key
-from photic.formats.asd.spectrum import QUANTITY_UNITS, Spectrum
+from photic.formats.asd.spectrum import QUANTITY_UNITS
 from photic.formats.paths import Paths
 from photic.formats.table import LOCAL_TIME, Column, Schema, Table
 from photic.instruments.asd.converting import Converted, Recipe, convert_files
@@ -25,7 +25,6 @@ from photic.instruments.asd.outcome import Destinations, Outcome, as_ns, find_zo
 from photic.instruments.asd.replicates import average_replicates
 from photic.instruments.asd.separate_whites import SeparateWhites
 from photic.pipelines.asd import streams
-from photic.pipelines.asd.reading import saved_s
 from photic.pipelines.asd.records import LABEL_NAMES
 from photic.progress import Progress, no_progress
 
@@ -69,8 +68,10 @@ def process(
     recipe = _recipe(quantity, splice, panel, calibration, bands, white, max_white_age_s)
     failures: list[str] = []
     if white:
-        paths, whites = _split_off_whites(paths, white, failures)
-        recipe = replace(recipe, whites=SeparateWhites(whites, max_white_age_s))
+        paths, white_paths = _split_off_whites(paths, white)
+        whites, failures = read_each(white_paths)
+        targets_s = [target.saved_s for path in paths for target in read_each([path])[0]]
+        recipe = replace(recipe, whites=SeparateWhites(whites, targets_s, max_white_age_s))
     converted = convert_files(paths, recipe, failures, progress)
     if converted is None:
         raise nothing_left(failures, "There is no ASD spectrum or ViewSpec export there.")
@@ -100,9 +101,8 @@ def _recipe(
     max_white_age_s: float,
 ) -> Recipe:
     wanted = quantity or "reflectance"
-    for given, known in ((wanted, tuple(QUANTITY_UNITS)), (splice, get_args(Splice))):
-        if given not in known:
-            raise UsageError(f"'{given}' is not one of {', '.join(known)}.")
+    check_choice("quantity", wanted, QUANTITY_UNITS)
+    check_choice("splice", splice, Splice)
     if (panel is not None or white) and wanted != "reflectance":
         raise UsageError(f"--panel and --white make reflectance, and do not apply to {wanted}.")
     return Recipe(
@@ -117,19 +117,13 @@ def _recipe(
     )
 
 
-def _split_off_whites(
-    paths: list[Path], selection: str, failures: list[str]
-) -> tuple[list[Path], list[Spectrum]]:
+def _split_off_whites(paths: list[Path], selection: str) -> tuple[list[Path], list[Path]]:
+    """The targets' files, and the panel's."""
     chosen = set(FileIndex([str(path) for path in paths]).select(selection))
     if not chosen or len(chosen) == len(paths):
         raise UsageError(f"--white '{selection}' picks {'all' if chosen else 'none'} of the files.")
-    whites = []
-    for position in sorted(chosen):
-        try:
-            whites += read_spectra(paths[position])
-        except (PhoticError, OSError) as error:
-            failures.append(describe(error))
-    return [path for position, path in enumerate(paths) if position not in chosen], whites
+    targets = [path for position, path in enumerate(paths) if position not in chosen]
+    return targets, [paths[position] for position in sorted(chosen)]
 
 
 def _read_labels(path: Path, names: list[str], notes: list[str]) -> dict[str, np.ndarray]:
@@ -159,7 +153,7 @@ def _table(
         streams.POSITION[0]: [spectrum.latitude for spectrum in spectra],
         streams.POSITION[1]: [spectrum.longitude for spectrum in spectra],
         Column("altitude", units="m"): [spectrum.altitude_m for spectrum in spectra],
-        replace(LOCAL_TIME, name="local_time"): as_ns([saved_s(spectrum) for spectrum in spectra]),
+        replace(LOCAL_TIME, name="local_time"): as_ns([spectrum.saved_s for spectrum in spectra]),
         Column("serial", "i4"): [spectrum.serial for spectrum in spectra],
         **dict(zip(streams.RANGING, zip(*(s.ranging for s in spectra), strict=True), strict=True)),
         streams.WHITE_AGE: [spectrum.reference_age_s for spectrum in spectra],

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from photic.calibration.asd.arithmetic import mean_and_sd
 from photic.errors import PhoticError
 from photic.formats.table import NO_TIME, Column, Table
-from photic.pipelines.asd.reading import mean_and_sd
 from photic.pipelines.asd.streams import RANGING, SPECTRA_COUNT, flag_bits
 
 
@@ -32,14 +32,11 @@ def _mean_row(table: Table, quantity: str, group: np.ndarray, is_saturated: np.n
         raise PhoticError(f"{first} to {last} differ in their settings, so their counts cannot be averaged.")
     row = {column.name: _typical(column, table[column.name][kept]) for column in table.schema.columns[:-1]}
     row[quantity], row[f"{quantity}_sd"] = mean_and_sd(table[quantity][kept])
-    flags = np.bitwise_or.reduce(table["flags"][kept]) | flag_bits(["dropped_saturated"]) * (
-        len(kept) < len(group)
-    )
-    return row | {
-        "file": first if len(kept) == 1 else f"{first}..{last}",
-        "n_spectra": len(kept),
-        "flags": flags,
-    }
+    flags = np.bitwise_or.reduce(table["flags"][kept])
+    if len(kept) < len(group):
+        flags |= flag_bits(["dropped_saturated"])
+    files = first if len(kept) == 1 else f"{first}..{last}"
+    return row | {"file": files, "n_spectra": len(kept), "flags": flags}
 
 
 def _typical(column: Column, values: np.ndarray) -> Any:

@@ -1,26 +1,23 @@
-"""`photic asd rrs` and `indices`: remote-sensing reflectance and the bloom indices, from files."""
+"""`photic asd rrs`: remote-sensing reflectance and the bloom indices, from files."""
 
 from collections.abc import Mapping
 from datetime import tzinfo
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from photic.calibration.asd.quantities import stored_quantity
 from photic.calibration.asd.radiometry import counts_scale, measured_quantity
 from photic.calibration.asd.water import (
-    RRS_LAST_NM,
-    PhycocyaninSettings,
     WaterSettings,
-    bloom_indices,
     remote_sensing_reflectance,
+    rrs_channels,
 )
 from photic.calibration.asd.white import MAX_WHITE_AGE_S
 from photic.calibration.panel import Panel, load_panel
 from photic.errors import PhoticError, UsageError, describe
-from photic.formats.asd.files import read_spectra, short_names
-from photic.formats.asd.library import read_library
+from photic.formats.asd.files import read_each
 from photic.formats.asd.spectrum import Spectrum
 from photic.formats.paths import Paths, as_paths
 from photic.formats.table import Column, Schema, Table, concatenate
@@ -28,10 +25,16 @@ from photic.instruments.asd.archive import seabass_writers
 from photic.instruments.asd.outcome import Destinations, Outcome, find_zone, nothing_left, time_column
 from photic.instruments.asd.stations import Station, check_station, find_stations, station_folders
 from photic.pipelines.asd import streams
-from photic.pipelines.asd.reading import file_flags, saved_s
 from photic.progress import Progress, no_progress
 
 _LIGHT_CHANGE = 0.1
+
+
+class _Measured(NamedTuple):
+    middle: Spectrum
+    """The water spectrum that dates and places the station."""
+    wavelengths_nm: np.ndarray
+    values: dict[str, Any]
 
 
 def rrs(
@@ -61,9 +64,8 @@ def rrs(
     failures: list[str] = []
     stations = _stations(folders, selections, failures)
     inputs = [path for station in stations for files in station.files.values() for path in files]
-    destinations = Destinations(
-        output, plot, [*inputs, *(station.role_list for station in stations), panel, metadata]
-    )
+    inputs += [station.role_list for station in stations if station.role_list]
+    destinations = Destinations(output, plot, [*inputs, panel, metadata], [".sb"])
     measured = []
     for done, station in enumerate(stations, 1):
         try:
@@ -98,17 +100,13 @@ def _stations(folders: Paths, selections: Mapping[str, str], failures: list[str]
 
 
 def _read_view(view: str, files: list[Path], failures: list[str], flags: set[str]) -> list[Spectrum]:
-    spectra = []
-    for path in files:
-        try:
-            spectra += read_spectra(path)
-        except (PhoticError, OSError) as error:
-            failures.append(describe(error))
-            flags.add("incomplete")
+    spectra, failed = read_each(files)
+    failures += failed
+    flags.update(["incomplete"] * bool(failed))
     kept = [spectrum for spectrum in spectra if not spectrum.is_saturated]
     if not kept:
         raise PhoticError(f"every {view} spectrum is {'saturated' if spectra else 'unreadable'}.")
-    flags.update(["dropped_saturated"] * (len(kept) < len(spectra)), *map(file_flags, kept))
+    flags.update(["dropped_saturated"] * (len(kept) < len(spectra)), *(spectrum.alarms for spectrum in kept))
     return kept
 
 
@@ -117,12 +115,9 @@ def _signal(spectrum: Spectrum, first: Spectrum) -> np.ndarray:
     kind, first_kind = (stored_quantity(each) or "radiance" for each in (spectrum, first))
     if kind not in ("counts", "radiance") or measured_quantity(spectrum) != "radiance":
         raise PhoticError(f"{spectrum.name} is neither radiance nor the counts of a radiance fore-optic.")
-    optics = [(each.serial, each.fore_optic_deg) if kind == "counts" else () for each in (spectrum, first)]
-    if (
-        kind != first_kind
-        or optics[0] != optics[1]
-        or not np.array_equal(spectrum.wavelengths_nm, first.wavelengths_nm)
-    ):
+    has_other_optics = (spectrum.serial, spectrum.fore_optic_deg) != (first.serial, first.fore_optic_deg)
+    has_same_grid = np.array_equal(spectrum.wavelengths_nm, first.wavelengths_nm)
+    if kind != first_kind or (kind == "counts" and has_other_optics) or not has_same_grid:
         raise PhoticError(f"{spectrum.name} and {first.name} differ in quantity, optics or wavelengths.")
     if kind == "radiance":
         return spectrum.values
@@ -131,15 +126,12 @@ def _signal(spectrum: Spectrum, first: Spectrum) -> np.ndarray:
     return spectrum.values * counts_scale(spectrum.wavelengths_nm, spectrum.ranging, spectrum.joins_nm)
 
 
-def _measure(
-    station: Station, certificate: Panel, settings: WaterSettings, failures: list[str]
-) -> tuple[Spectrum, np.ndarray, dict[str, Any]]:
-    """The middle water spectrum, the wavelengths, and the row's values."""
+def _measure(station: Station, certificate: Panel, settings: WaterSettings, failures: list[str]) -> _Measured:
     check_station(station)
     flags: set[str] = set()
     views = {view: _read_view(view, files, failures, flags) for view, files in station.files.items()}
     middle = views["water"][len(views["water"]) // 2]
-    is_kept = middle.wavelengths_nm <= max(RRS_LAST_NM, middle.wavelengths_nm[1])
+    is_kept = rrs_channels(middle.wavelengths_nm)
     grid_nm = middle.wavelengths_nm[is_kept]
     with np.errstate(all="ignore"):
         signals = {
@@ -151,7 +143,7 @@ def _measure(
             flags.add("light_changed")
     found = remote_sensing_reflectance(grid_nm, water, sky, plaque, certificate.at(grid_nm), settings)
     indices, index_flags = found.indices(grid_nm, settings.phycocyanin)
-    age_s = np.max([abs(np.mean([saved_s(s) for s in each]) - saved_s(middle)) for each in views.values()])
+    age_s = np.max([abs(np.mean([s.saved_s for s in each]) - middle.saved_s) for each in views.values()])
     if age_s > MAX_WHITE_AGE_S:
         flags.add("old_white")
     values = {
@@ -166,16 +158,11 @@ def _measure(
         "flags": streams.flag_bits(flags | index_flags),
         "rrs": found.per_sr,
     }
-    return middle, grid_nm, values
+    return _Measured(middle, grid_nm, values)
 
 
-def _table(
-    measured: list[tuple[Spectrum, np.ndarray, dict[str, Any]]],
-    zone: tzinfo | None,
-    attrs: dict[str, str],
-    notes: list[str],
-) -> Table:
-    time, times_ns = time_column([middle for middle, _, _ in measured], zone, notes)
+def _table(measured: list[_Measured], zone: tzinfo | None, attrs: dict[str, str], notes: list[str]) -> Table:
+    time, times_ns = time_column([each.middle for each in measured], zone, notes)
     scalars = (Column("station", "str"), time, *streams.POSITION, streams.SPECTRA_COUNT, *streams.RRS_SCALARS)
     schemas: dict[bytes, Schema] = {}
     rows = []
@@ -188,29 +175,3 @@ def _table(
             values["flags"] |= streams.flag_bits(["time_guessed"])
         rows.append(Table.of_row(schemas[key], time=time_ns, **values))
     return concatenate(rows)
-
-
-def indices(
-    inputs: Paths, output: str | Path | None = None, *, constants: PhycocyaninSettings | None = None
-) -> Outcome:
-    """The bloom indices of Rrs that is already made: SeaBASS files, or tables as `rrs` writes them."""
-    paths = [p for top in as_paths(inputs) for p in (sorted(top.glob("[!.]*.*")) if top.is_dir() else [top])]
-    destinations = Destinations(output, None, paths)
-    schema = Schema(
-        "indices", (Column("file", "str"), Column("id", "str"), *streams.INDICES, streams.FLAGS_COLUMN)
-    )
-    rows, failures = [], []
-    for path, file in zip(paths, short_names([str(path) for path in paths]), strict=True):
-        try:
-            library = read_library(path, "rrs")
-        except (PhoticError, OSError) as error:
-            failures.append(describe(error))
-            continue
-        for name, spectrum in zip(library.names, library.spectra, strict=True):
-            found, flags = bloom_indices(library.wavelengths_nm, spectrum, constants or PhycocyaninSettings())
-            rows.append({"file": file, "id": name, "flags": streams.flag_bits(flags), **found})
-    if not rows:
-        raise nothing_left(failures, "There is no file there.")
-    table = Table(schema, {column.name: [row[column.name] for row in rows] for column in schema.columns})
-    destinations.write(table)
-    return Outcome(table, failures)

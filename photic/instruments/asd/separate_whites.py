@@ -1,8 +1,8 @@
 """White references saved as files of their own, as in a survey that alternates panel and target."""
 
 import math
-from bisect import bisect_right
-from collections.abc import Hashable, Iterable
+from bisect import bisect_left, bisect_right
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
@@ -10,9 +10,8 @@ from photic.calibration.asd.quantities import stored_quantity
 from photic.calibration.asd.white import interpolate_white
 from photic.errors import PhoticError
 from photic.formats.asd.spectrum import Spectrum
-from photic.pipelines.asd.reading import saved_s
 
-# Panel files this close together are replicates of one reading.
+# Panel files this close together, with no target between them, are replicates of one reading.
 _REPLICATE_S = 15
 
 
@@ -23,19 +22,26 @@ def _conditions(spectrum: Spectrum) -> Hashable:
     return spectrum.serial, spectrum.fore_optic_deg, stored, ranging, grid
 
 
+def _are_replicates(first_s: float, next_s: float, targets_s: Sequence[float]) -> bool:
+    has_target_between = bisect_right(targets_s, next_s) > bisect_left(targets_s, first_s)
+    return first_s == next_s or (next_s - first_s <= _REPLICATE_S and not has_target_between)
+
+
 class SeparateWhites:
-    def __init__(self, whites: Iterable[Spectrum], max_age_s: float) -> None:
+    def __init__(self, whites: Iterable[Spectrum], targets_s: Iterable[float], max_age_s: float) -> None:
+        """`targets_s` is when each target was saved."""
         self._max_age_s = max_age_s
+        targets_s = sorted(saved_s for saved_s in targets_s if not math.isnan(saved_s))
         runs: dict[Hashable, list[list[Spectrum]]] = {}
         usable = (white for white in whites if white.saved and not white.is_saturated)
-        for white in sorted(usable, key=saved_s):
+        for white in sorted(usable, key=lambda white: white.saved_s):
             alike = runs.setdefault(_conditions(white), [])
-            if not alike or saved_s(white) - saved_s(alike[-1][-1]) > _REPLICATE_S:
+            if not alike or not _are_replicates(alike[-1][-1].saved_s, white.saved_s, targets_s):
                 alike.append([])
             alike[-1].append(white)
         self._readings = {
             conditions: [
-                (float(np.mean([saved_s(w) for w in run])), np.mean([w.values for w in run], axis=0))
+                (float(np.mean([w.saved_s for w in run])), np.mean([w.values for w in run], axis=0))
                 for run in alike
             ]
             for conditions, alike in runs.items()
@@ -43,7 +49,7 @@ class SeparateWhites:
 
     def at(self, target: Spectrum) -> tuple[np.ndarray, float]:
         """The panel's signal when the target was saved, and the seconds to the nearest reading of it."""
-        readings, now_s = self._readings.get(_conditions(target), []), saved_s(target)
+        readings, now_s = self._readings.get(_conditions(target), []), target.saved_s
         if math.isnan(now_s) or stored_quantity(target) == "reflectance":
             raise PhoticError(
                 f"{target.name} has no date, or is a reflectance already, so --white cannot apply."

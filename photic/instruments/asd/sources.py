@@ -156,7 +156,7 @@ def follow_folder(folder: Path, feed: Feed) -> None:
                     return
                 _record_file(path, path.relative_to(folder).as_posix().encode(errors="replace"), feed)
                 feed.wait(1 / _FILES_PER_S)  # A memory card's worth at once must not flood the journal.
-            feed.wait(0.5)
+            feed.wait(follower.rest_s)
 
 
 def _record_file(path: Path, name: bytes, feed: Feed) -> None:

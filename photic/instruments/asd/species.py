@@ -8,7 +8,7 @@ import numpy as np
 
 from photic.calibration.asd.bands import WETLAND_RANGE_NM
 from photic.dsp.resample import apply_matrix
-from photic.errors import PhoticError, UsageError
+from photic.errors import PhoticError, UsageError, check_choice
 from photic.formats.asd.library import Library
 from photic.formats.paths import Paths
 from photic.formats.simulated import SIMULATED
@@ -50,15 +50,17 @@ def train(
 ) -> Training:
     """Resample to `bands`, choose `count` of them by `method`, and fit an equal-prior discriminant."""
     check_counts(count, repeats)
-    if method not in METHODS or not repeats:
-        raise UsageError(f"The method is one of {', '.join(METHODS)}, and a model is scored at least once.")
+    check_choice("method", method, METHODS)
+    if not repeats:
+        raise UsageError("A model is scored at least once, so repeats must be 1 or more.")
     survey = load_survey(inputs, labels)
-    destinations = Destinations(output, plot, [*survey.files, bands])
+    destinations = Destinations(output, plot, [*survey.files, bands], [Path(output or "").suffix.lower()])
     covered_nm = survey.prepare(range_nm, class_column, classes)
     band_set, matrix = survey.band_set(bands, (range_nm, covered_nm))
-    survey.keep(np.isfinite(apply_matrix(survey.library.spectra, matrix)).all(axis=1), "they lack some bands")
+    features = apply_matrix(survey.library.spectra, matrix)
+    survey.keep(is_whole := np.isfinite(features).all(axis=1), "they lack some bands")
     known = find_classes(survey, class_column)
-    features = apply_matrix(survey.library.spectra[known.rows], matrix)
+    features = features[is_whole][known.rows]
     if method != "all" and features.shape[1] < 4:
         raise UsageError("There are too few bands to choose from. Use --method all.")
     methods, fixed = ((), {"all": np.arange(features.shape[1])}) if method == "all" else ((method,), {})
@@ -96,9 +98,10 @@ def classify(
     survey = load_survey(inputs)
     library, destinations = survey.library, Destinations(output, None, [*survey.files, model])
     classifier.check_use(simulated=library.simulated)
-    spectra = np.where(survey.is_saturated()[:, None], np.nan, library.spectra)
     try:
-        labels, probabilities, is_unfamiliar = classifier.classify(library.wavelengths_nm, spectra)
+        labels, probabilities, is_unfamiliar = classifier.classify(
+            library.wavelengths_nm, library.spectra, is_spoilt=survey.is_saturated()
+        )
     except PhoticError as error:
         raise PhoticError(f"{library.source} does not suit the model: {error}") from None
     columns = {

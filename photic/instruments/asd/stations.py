@@ -1,5 +1,6 @@
 """Find each water station's plaque, water and sky files."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,9 +20,13 @@ class Station:
     role_list: Path | None = None
 
 
+def _visible(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+
+
 def station_folders(folder: Path) -> Iterator[Path]:
     """The folder itself if it holds spectra, and those under it that do."""
-    entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    entries = _visible(folder)
     if any(map(is_measurement, entries)):
         yield folder
     for path in entries:
@@ -31,23 +36,17 @@ def station_folders(folder: Path) -> Iterator[Path]:
 
 def find_stations(folder: Path, selections: Mapping[str, str]) -> list[Station]:
     """By the selections given, or else by the folder's lists of roles, or else by the files' names."""
-    entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    entries = _visible(folder)
     spectra = [path for path in entries if is_measurement(path)]
     name = folder.resolve().name
     if selections:
         index = FileIndex([path.name for path in spectra])
-        return [
-            Station(
-                name, {view: [spectra[n] for n in index.select(selections[view])] for view in WATER_VIEWS}
-            )
-        ]
+        files = {view: [spectra[place] for place in index.select(selections[view])] for view in WATER_VIEWS}
+        return [Station(name, files)]
     lists = {path: roles for path in entries if (roles := read_roles(path))}
     if not lists:
-        return [
-            Station(
-                name, {view: [p for p in spectra if view_in_name(p.name) == view] for view in WATER_VIEWS}
-            )
-        ]
+        files = {view: [path for path in spectra if view_in_name(path.name) == view] for view in WATER_VIEWS}
+        return [Station(name, files)]
     stations = []
     for path, roles in lists.items():
         groups = list(dict.fromkeys(role.group for role in roles))
@@ -77,6 +76,6 @@ def check_station(station: Station) -> None:
                 f"it has no {view} files. Add a list with lines such as 'water Spec00011.asd', "
                 "or give --plaque, --water and --sky."
             )
-    every = [path for files in station.files.values() for path in set(files)]
-    if repeated := sorted(path.name for path in set(every) if every.count(path) > 1):
+    roles = Counter(path for files in station.files.values() for path in set(files))
+    if repeated := sorted(path.name for path, count in roles.items() if count > 1):
         raise PhoticError(f"{repeated[0]} has two roles.")

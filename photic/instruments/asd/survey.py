@@ -40,11 +40,11 @@ class Survey:
             raise PhoticError(
                 f"{self.library.source} has no spectrum left: {reason or 'none is of those classes'}."
             )
-        self.library = self.library.take(is_kept)
+        if not is_kept.all():
+            self.library = self.library.take(is_kept)
 
     def is_saturated(self) -> np.ndarray:
-        flags = self.library.labels.get("flags", np.full(len(self.library.names), ""))
-        return np.array([text.isdecimal() and bool(int(text) & flag_bits(["saturated"])) for text in flags])
+        return self.library.flags & flag_bits(["saturated"]) > 0
 
     def prepare(
         self, range_nm: tuple[float, float], column: str, classes: Sequence[str] | None
@@ -63,9 +63,8 @@ class Survey:
             self.keep(np.isin(known, [name.lower() for name in classes]))
         self.keep(~is_copy(self.library.names.tolist()), "they are ViewSpec's copies of others")
         self.keep(~self.is_saturated(), "they are saturated")
-        self.keep(
-            np.isfinite(self.library.spectra[:, inside]).all(axis=1), "they have holes within the range"
-        )
+        is_whole = np.isfinite(self.library.spectra).all(axis=1, where=inside)
+        self.keep(is_whole, "they have holes within the range")
         covered_nm = float(max(range_nm[0], grid_nm[0])), float(min(range_nm[1], grid_nm[-1]))
         if covered_nm != tuple(range_nm):
             self.notes.append(f"The spectra cover only {covered_nm[0]:g}-{covered_nm[1]:g} nm of the range.")
@@ -99,17 +98,18 @@ def within(wavelengths_nm: np.ndarray, range_nm: tuple[float, float]) -> np.ndar
 
 def load_survey(inputs: Paths | Library, labels: str | Path | None = None) -> Survey:
     """From one table, or from ASD files and folders, which are processed with the defaults."""
+    paths, label_files = [] if isinstance(inputs, Library) else as_paths(inputs), as_paths(labels or ())
     if isinstance(inputs, Library):
-        return _as_fractions(Survey(inputs))
-    paths, label_files = as_paths(inputs), [Path(labels)] if labels else []
-    if len(paths) == 1 and not paths[0].is_dir() and not holds_spectra(paths[0]):
+        library = inputs
+    elif len(paths) == 1 and not paths[0].is_dir() and not holds_spectra(paths[0]):
         library = read_library(paths[0], "reflectance")
-        if labels:
-            library = replace(library, labels=library.labels | read_labels(Path(labels), list(library.names)))
-        return _as_fractions(Survey(library, paths + label_files))
-    outcome = process(paths, labels=labels)
-    library = library_from_table(outcome.table, "reflectance", str(paths[0]))
-    return Survey(library, find_files(paths) + label_files, outcome.failures, outcome.notes)
+    else:
+        outcome = process(files := find_files(paths), labels=labels)
+        library = library_from_table(outcome.table, "reflectance", str(paths[0]))
+        return Survey(library, files + label_files, outcome.failures, outcome.notes)
+    if labels:
+        library = replace(library, labels=library.labels | read_labels(Path(labels), list(library.names)))
+    return _as_fractions(Survey(library, paths + label_files))
 
 
 def _as_fractions(survey: Survey) -> Survey:

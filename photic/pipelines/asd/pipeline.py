@@ -16,7 +16,7 @@ from photic.formats.asd.spectrum import QUANTITY_UNITS, Spectrum
 from photic.formats.record import Record
 from photic.formats.table import Schema, Table
 from photic.pipelines.asd import records
-from photic.pipelines.asd.reading import Reading, has_old_white
+from photic.pipelines.asd.reading import Reading
 from photic.pipelines.asd.references import Bracket, Triplet, Triplets, Whites
 from photic.pipelines.asd.rows import Rows, is_usable
 from photic.pipelines.asd.saved import SavedFiles, file_reading
@@ -52,9 +52,8 @@ class AsdPipeline(Pipeline[AsdSettings]):
         try:
             return list(self._dispatch(record))
         except PhoticError as error:
-            return [
-                event(record, "bad_file" if record.kind == records.FILE else "bad_reply", str(error), lost=1)
-            ]
+            reason = "bad_file" if record.kind == records.FILE else "bad_reply"
+            return [event(record, reason, str(error), lost=1)]
 
     def _dispatch(self, record: Record) -> Iterator[Table]:
         now_s = record.monotonic_ns / 1e9
@@ -142,7 +141,7 @@ class AsdPipeline(Pipeline[AsdSettings]):
             raise PhoticError(f"{spectrum.name} holds {spectrum.stored}, which Photic cannot use as saved.")
         yield from self._light_in_file(spectrum, reading)
         if spectrum.has_white:
-            is_old = has_old_white(spectrum, self._settings.max_white_age_s)
+            is_old = spectrum.reference_age_s > self._settings.max_white_age_s
             flags = {"one_white", "old_white"} if is_old else {"one_white"}
             relative, age_s = to_quantity(spectrum, "reflectance"), spectrum.reference_age_s
             yield self._rows.reflectance("reflectance", reading, relative, reading.counts_sd, flags, age_s)
@@ -162,11 +161,9 @@ class AsdPipeline(Pipeline[AsdSettings]):
                 radiometry = embedded_radiometry(spectrum)
             except PhoticError:  # Its counts and reference are whole, and need none of that.
                 radiometry = None
-        return (
-            [self._rows.calibrated(reading, radiometry)]
-            if radiometry and reading.quantity == "counts"
-            else []
-        )
+        if radiometry is None or reading.quantity != "counts":
+            return []
+        return [self._rows.calibrated(reading, radiometry)]
 
     def _add_to_triplets(self, reading: Reading | None, now_s: float) -> Iterator[Table]:
         if reading:

@@ -3,16 +3,14 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, timedelta, timezone, tzinfo
 from typing import Any
 
 import numpy as np
 
 from photic.calibration.asd.radiometry import counts_scale
-from photic.calibration.asd.white import MAX_WHITE_AGE_S
 from photic.drivers.fieldspec import Identity
 from photic.drivers.fieldspec_protocol import Scan
-from photic.formats.asd.spectrum import Ranging, Spectrum
+from photic.formats.asd.spectrum import Ranging
 
 # A capped or shuttered detector reads as its masked pixels do, give or take their fixed pattern.
 _DARK_MARGIN_COUNTS, _DARK_MARGIN_SHARE = 150, 0.1
@@ -67,13 +65,6 @@ class Reading:
         return cls(**{**state, **restored})
 
 
-def mean_and_sd(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    with np.errstate(all="ignore"):
-        return rows.mean(axis=0), rows.std(axis=0, ddof=1) if len(rows) > 1 else np.full(
-            rows.shape[1], np.nan
-        )
-
-
 def _above_masked_pixels(scan: Scan, identity: Identity) -> np.ndarray:
     return scan.counts[: int(identity.vnir_last_nm - identity.first_nm) + 1] - scan.drift
 
@@ -99,31 +90,3 @@ def dark_corrected(scans: Sequence[Scan], identity: Identity, dark: Reading | No
         drifted = identity.dark_correction + np.array([scan.drift for scan in scans]) - dark.drift
         counts[:, vnir] += sign * drifted[:, None] - dark.counts[vnir]
     return counts
-
-
-def file_flags(spectrum: Spectrum) -> set[str]:
-    conditions = {
-        "saturated": spectrum.is_saturated,
-        "cooler_alarm": spectrum.has_cooler_alarm,
-        "no_dark": not spectrum.is_dark_subtracted,
-    }
-    return {flag for flag, holds in conditions.items() if holds}
-
-
-def has_old_white(spectrum: Spectrum, limit_s: float = MAX_WHITE_AGE_S) -> bool:
-    return spectrum.reference_age_s > limit_s
-
-
-def saved_s(spectrum: Spectrum) -> float:
-    """Seconds since 1970 by the computer's clock; NaN if the file has no date."""
-    return spectrum.saved.replace(tzinfo=UTC).timestamp() if spectrum.saved else math.nan
-
-
-def saved_utc_s(spectrum: Spectrum, zone: tzinfo | None) -> float:
-    """NaN if neither the user nor the file gives the clock's zone."""
-    if zone is None and spectrum.utc_offset_s is not None:
-        zone = timezone(timedelta(seconds=spectrum.utc_offset_s))
-    if zone is None or spectrum.saved is None:
-        return math.nan
-    # When the clocks go back an hour comes twice, first in summer time.
-    return spectrum.saved.replace(tzinfo=zone, fold=int(not spectrum.is_summer_time)).timestamp()

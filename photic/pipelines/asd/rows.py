@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from photic.calibration.asd.radiometry import Radiometry, ratio
-from photic.calibration.asd.water import RRS_LAST_NM, Rrs, remote_sensing_reflectance
+from photic.calibration.asd.arithmetic import ratio
+from photic.calibration.asd.radiometry import Radiometry
+from photic.calibration.asd.water import Rrs, remote_sensing_reflectance, rrs_channels
 from photic.calibration.asd.white import interpolate_white
 from photic.calibration.panel import load_panel
 from photic.dsp.splice import correct_splices
@@ -108,9 +109,9 @@ class Rows:
             white = interpolate_white(before.counts, after.counts, since_s, after.clock_s - target.clock_s)
             brightest = np.argsort(np.nan_to_num(before.counts))[len(white) // 2 :]
             change = float(np.median(ratio(after.counts, before.counts)[brightest]))
-            flags |= after.flags & _INHERITED | (
-                {"light_changed"} if abs(change - 1) > _LIGHT_CHANGE else set()
-            )
+            flags |= after.flags & _INHERITED
+            if abs(change - 1) > _LIGHT_CHANGE:
+                flags.add("light_changed")
         relative, spread = ratio(target.counts, white), ratio(target.counts_sd, np.abs(white))
         return self.reflectance(stream, target, relative, spread, flags, since_s, change)
 
@@ -153,7 +154,7 @@ class Rows:
 
     def rrs(self, water: Reading, sky: Reading | None, plaque: Reading | None) -> list[Table]:
         """Without both references, or the plaque's reflectance, the row is NaN, and says why."""
-        is_kept = water.wavelengths_nm <= max(RRS_LAST_NM, water.wavelengths_nm[1])
+        is_kept = rrs_channels(water.wavelengths_nm)
         grid_nm, settings = water.wavelengths_nm[is_kept], self._settings.water
         found, age_s = Rrs(np.full(len(grid_nm), np.nan), math.nan, math.nan, is_water=True), math.nan
         flags: set[str] = set()

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from photic.calibration.asd.arithmetic import mean_and_sd
 from photic.calibration.asd.radiometry import UNIT_RANGING
 from photic.formats.asd.selection import file_key, view_in_name
 from photic.formats.asd.spectrum import Spectrum
 from photic.formats.record import Record
-from photic.pipelines.asd.reading import Reading, file_flags, mean_and_sd, saved_s, saved_utc_s
+from photic.pipelines.asd.reading import Reading
 from photic.pipelines.asd.settings import MAX_SPECTRA
 
 # More than the folder's follower can offer twice after a crash.
@@ -25,7 +26,7 @@ _LONGEST_PAUSE_S = 60.0
 def file_reading(
     spectrum: Spectrum, record: Record, labels: Mapping[str, str], zone: tzinfo | None
 ) -> Reading:
-    utc_s, clock_s = saved_utc_s(spectrum, zone), saved_s(spectrum)
+    utc_s, clock_s = spectrum.saved_utc_s(zone), spectrum.saved_s
     is_guessed = math.isnan(utc_s) or (spectrum.is_offset_guessed and zone is None)
     return Reading(
         view_in_name(spectrum.name),
@@ -37,7 +38,7 @@ def file_reading(
         tuple(spectrum.ranging if spectrum.stored == "counts" else UNIT_RANGING),
         spectrum.values.copy(),
         np.full(len(spectrum.values), np.nan),
-        flags=file_flags(spectrum) | ({"time_guessed"} if is_guessed else set()),
+        flags=spectrum.alarms | ({"time_guessed"} if is_guessed else set()),
         labels=dict(labels),
         file=spectrum.name,
         latitude=spectrum.latitude,

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from photic.calibration.asd.arithmetic import mean_and_sd
 from photic.drivers.fieldspec import Identity
 from photic.drivers.fieldspec_protocol import Scan, decode_scan
 from photic.formats.record import Record
-from photic.pipelines.asd.reading import Reading, dark_corrected, is_dark, is_lit, mean_and_sd
+from photic.pipelines.asd.reading import Reading, dark_corrected, is_dark, is_lit
 from photic.pipelines.asd.records import WATER_VIEWS
 from photic.pipelines.asd.settings import AsdSettings
 

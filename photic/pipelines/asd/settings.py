@@ -8,6 +8,7 @@ from photic.calibration.asd.water import WaterSettings
 from photic.calibration.asd.white import MAX_WHITE_AGE_S
 from photic.dsp.splice import Splice
 from photic.errors import UsageError
+from photic.formats.time_zones import check_timezone
 from photic.pipelines.base import PipelineSettings
 from photic.settings import AssetFile, LocalPath, Settings
 
@@ -69,8 +70,6 @@ class AsdSettings(PipelineSettings):
     @field_validator("timezone")
     @classmethod
     def _is_a_zone(cls, name: str | None) -> str | None:
-        from photic.formats.spellings import check_timezone
-
         try:
             return name and check_timezone(name).key
         except UsageError as error:

@@ -56,32 +56,14 @@ PLANTS = {
 }
 
 _PURE_WATER_NM = (350, 450, 500, 550, 580, 600, 620, 665, 690, 709, 740, 779, 810, 850, 900, 970, 2500)
-_PURE_WATER_PER_M = (
-    0.01,
-    0.01,
-    0.02,
-    0.057,
-    0.09,
-    0.22,
-    0.28,
-    0.42,
-    0.52,
-    0.78,
-    2.6,
-    2.7,
-    2.2,
-    4.3,
-    6.7,
-    48,
-    9e3,
-)
+_PURE_WATER_PER_KM = (10, 10, 20, 57, 90, 220, 280, 420, 520, 780, 2600, 2700, 2200, 4300, 6700, 48e3, 9e6)
 
 
 def lake_rrs(bloom: float) -> np.ndarray:
     """From a lake with a few green algae, at 0, to a dense bloom of cyanobacteria, at 1."""
     chlorophyll, phycocyanin = 8 + 70 * bloom, 160 * bloom  # mg m-3
     absorption = (
-        np.exp(np.interp(WAVELENGTHS_NM, _PURE_WATER_NM, np.log(_PURE_WATER_PER_M)))
+        np.exp(np.interp(WAVELENGTHS_NM, _PURE_WATER_NM, np.log(_PURE_WATER_PER_KM))) / 1000
         + 1.2 * np.exp(-0.015 * (WAVELENGTHS_NM - 440))
         + chlorophyll * (0.028 * _bell(438, 40) + 0.017 * _bell(675, 12) + 0.003 * _bell(625, 25))
         + phycocyanin * 0.007 * _bell(620, 22)

@@ -3,8 +3,8 @@ import pytest
 
 from photic.calibration.asd.water import (
     PhycocyaninSettings,
+    Rrs,
     WaterSettings,
-    bloom_indices,
     remote_sensing_reflectance,
 )
 from photic.errors import PhoticError
@@ -42,7 +42,8 @@ def test_mobleys_table(real_data):
 
 
 def indices(red, edge, infrared=0.001):
-    return bloom_indices(NM, np.select([NM < 690, NM < 730], [red, edge], infrared), PhycocyaninSettings())
+    per_sr = np.select([NM < 690, NM < 730], [red, edge], infrared)
+    return Rrs(per_sr, 0, 0, is_water=True).indices(NM, PhycocyaninSettings())
 
 
 def test_clear_water_never_gives_more_chlorophyll_than_green_water():

@@ -217,9 +217,9 @@ def test_live_rrs_across_settings_waits_for_its_sky_and_gives_nothing_at_night(t
     spectra, rows = rig.rows("spectra"), rig.rows("rrs")
     assert len(set(spectra["integration_ms"])) > 1
     np.testing.assert_allclose(rows["rrs"][0, 50:450], scene.lake_rrs(0.6)[50:450], atol=3e-5)
-    truth, _ = bloom_indices(scene.WAVELENGTHS_NM, scene.lake_rrs(0.6), PhycocyaninSettings())
+    truth, _ = bloom_indices(scene.WAVELENGTHS_NM, scene.lake_rrs(0.6)[None], PhycocyaninSettings())
     for name in ("ndci", "ci", "phycocyanin"):
-        assert rows[name][:2] == pytest.approx([truth[name]] * 2, rel=0.01)
+        assert rows[name][:2] == pytest.approx([truth[name][0]] * 2, rel=0.01)
     assert np.isnan([rows[name][2] for name in ("ndci", "ci", "phycocyanin")]).all()
     assert rows.flagged("no_sky_or_plaque").tolist() == [False, False, True]
 

@@ -153,6 +153,20 @@ def test_panel_files_of_their_own_are_interpolated_in_time(tmp_path):
     assert ["no white reference with its settings" in failure for failure in outcome.failures] == [True] * 2
 
 
+def test_whites_that_alternate_quickly_with_targets_each_serve_their_own_neighbours(tmp_path):
+    for number in range(13):
+        name, reflectance = ("leaf", 0.5) if number % 2 else ("white", 1)
+        light, saved = 10_000 + 500 * number, NOON + timedelta(seconds=5 * number)
+        save(tmp_path / f"{name}{number:05}.asd", flat(reflectance * light), saved=saved)
+    np.testing.assert_allclose(process(tmp_path, white="white*").table["reflectance"], 0.5)
+
+
+def test_a_campaign_tells_each_inputs_notes(photic, tmp_path):
+    save(tmp_path / "day1" / "a.asd", flat(1), flat(2), alarms=1)
+    ran = photic("asd", "process", tmp_path / "day1", "-o", tmp_path / "{name}.h5")
+    assert "day1: 1 of 1 spectra are saturated" in ran.err
+
+
 def test_times_are_utc_guessed_or_marked_local(real_data, tmp_path):
     export = real_data / "asd/vendor_pairs/SampleA00001.asd.ref.txt"
     assert process(export).table.schema["time"].is_local_time

@@ -93,3 +93,24 @@ def test_rrs_goes_to_seabass_and_comes_back(real_data, tmp_path):
     made = rrs(stations, output, panel=real_data / PLAQUE, timezone="America/Los_Angeles")
     assert any("SeaBASS will ask for" in note for note in made.notes)
     np.testing.assert_allclose(indices(output).table["ndci"], made.table["ndci"], rtol=1e-5)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".h5"])
+def test_a_stuck_mount_gets_no_indices_from_its_saved_rrs_either(tmp_path, suffix):
+    for station, water in (("lake", 800), ("stuck", 10_000)):
+        for view, counts in (("plaque", 10_000), ("sky", 5000), ("water", water)):
+            save(tmp_path / station / f"{view}00001.asd", flat(counts), alarms=8)
+    made = rrs(tmp_path, tmp_path / f"rrs{suffix}", panel=0.1, timezone="UTC").table
+    again = indices(tmp_path / f"rrs{suffix}").table
+    assert again.flagged("not_water").tolist() == np.isnan(again["chlorophyll"]).tolist() == [False, True]
+    assert again["flags"].tolist() == made["flags"].tolist()
+
+
+def test_indices_keep_the_simulated_mark_and_take_a_fill_value_for_no_value(tmp_path):
+    header = "simulated,rrs_600,rrs_665,rrs_720,rrs_779"
+    (path := tmp_path / "rrs.csv").write_text(f"{header}\n1,0.01,0.01,0.02,0.001\n1,0.01,0.01,0.02,-9999\n")
+    table = indices(path).table
+    assert table["simulated"].all()
+    assert (
+        table.flagged("no_phycocyanin").tolist() == np.isnan(table["phycocyanin"]).tolist() == [False, True]
+    )
