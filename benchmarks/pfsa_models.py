@@ -1,13 +1,11 @@
-"""The particle classifier against onnxruntime on one core, then from file to file.
+"""The particle classifier against onnxruntime, on one core and from file to file; then its training.
 
-With the argument `train`, it times training on 192,000 particles.
 Needs: pip install onnx onnxruntime
 """
 
 import subprocess
 import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
@@ -36,6 +34,36 @@ def classify(source, network, output):
     scaled = (features - features.mean(axis=0)) / features.std(axis=0)
     odds = onnxruntime.InferenceSession(network).run(None, {"scaled": scaled})[0]
     table.with_columns(label=odds.argmax(axis=1), probability=odds.max(axis=1)).write_csv(output)
+"""
+EPOCHS = 12  # With more, Photic might stop early, and do less than its peer.
+TRAINING_SCRIPT = f"""
+import sys, warnings, joblib, numpy as np, polars
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.mixture import GaussianMixture
+from sklearn.neural_network import MLPClassifier
+from sklearn.preprocessing import QuantileTransformer
+
+warnings.simplefilter("ignore")
+table = polars.read_csv(sys.argv[1])
+codes = table["label"].rank("dense").to_numpy() - 1
+features = table.drop("label").to_numpy().astype("f4")
+fifth = table.select(polars.int_range(polars.len()).over("label") * 5 // polars.len().over("label"))
+fifth, jobs, tests = fifth.to_numpy()[:, 0], [], []
+for is_fitted, is_tested in [(fifth < 3, fifth == 4), (fifth != 2, fifth == 2)]:
+    scaler = QuantileTransformer(n_quantiles=21, output_distribution="normal").fit(features[is_fitted])
+    scaled, known = scaler.transform(features[is_fitted]), codes[is_fitted]
+    tests.append((scaler.transform(features[is_tested]), codes[is_tested]))
+    for seed in range(4):
+        network = MLPClassifier((48, 32, 32), batch_size=512, learning_rate_init=0.012, random_state=seed)
+        network.set_params(max_iter={EPOCHS}, n_iter_no_change={EPOCHS})
+        jobs.append(joblib.delayed(network.fit)(scaled, known))
+    for code in range(4):
+        mixture = GaussianMixture(24, reg_covar=3e-4, max_iter=20)
+        jobs.append(joblib.delayed(mixture.fit)(scaled[known == code][:6000, :6]))
+fitted = joblib.Parallel(-1)(jobs)
+for networks, (scaled, true) in zip((fitted[:4], fitted[8:12]), tests):
+    assert balanced_accuracy_score(true, sum(n.predict_proba(scaled) for n in networks).argmax(axis=1)) > 0.9
+joblib.dump((scaler, fitted[8:]), sys.argv[2])
 """
 
 
@@ -94,12 +122,12 @@ def files(folder, default, paper, features):
             "-m", "photic", "pfsa", "classify", table, "--model", model, "-o", output, "--simulated"
         )
         peer = python("-c", PEER_SCRIPT + "classify(*sys.argv[1:])", table, network, output)
-        compare(f"`pfsa classify`, {rows:,} rows of CSV", ours, PEER, peer, rows, "particles", 1)
+        compare(f"`pfsa classify`, {rows:,} rows of CSV", ours, PEER, peer, rows, "particles", 2)
     script = {}
     exec(PEER_SCRIPT, script)
     ours = partial(classify, table, model, output, simulated=True)
     peer = partial(script["classify"], table, network, output)
-    compare(f"`pfsa.classify()`, {rows:,} rows of CSV", ours, PEER, peer, rows, "particles", 1)
+    compare(f"`pfsa.classify()`, {rows:,} rows of CSV", ours, PEER, peer, rows, "particles", 2)
 
 
 def training(folder):
@@ -108,14 +136,14 @@ def training(folder):
         pl.DataFrame(rows[:48_000], list(FEATURE_NAMES)).with_columns(label=pl.lit(name))
         for name, rows in grown.items()
     ).write_csv(folder / "cultures.csv")
-    start = time.perf_counter()
-    python("-m", "photic", "pfsa", "train", folder / "cultures.csv", "-o", folder / "model.h5")()
-    print(f"`pfsa train`, 192,000 particles from CSV, with its report: {time.perf_counter() - start:.0f} s")
+    table, model = folder / "cultures.csv", folder / "trained.h5"
+    ours = python("-m", "photic", "pfsa", "train", table, "--epochs", EPOCHS, "-o", model)
+    peer = python("-c", TRAINING_SCRIPT, table, folder / "trained.joblib")
+    job = "`pfsa train`, 192,000 rows of CSV"
+    compare(job, ours, "scikit-learn on all cores, with no report", peer, 192_000, "particles", 0)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        if "train" in sys.argv:
-            training(Path(scratch))
-        else:
-            files(Path(scratch), *kernels(cultures(PHYLUM, 1400, seed=1, per_ml=10_000)))
+        files(Path(scratch), *kernels(cultures(PHYLUM, 1400, seed=1, per_ml=10_000)))
+        training(Path(scratch))
