@@ -11,7 +11,14 @@ from photic.calibration.beads import BeadCalibration, Counting, load_beads
 from photic.errors import PhoticError
 from photic.formats.table import Schema, Table, unify
 from photic.instruments.pfsa.particles import Particles, Sample
-from photic.instruments.results import find_stores, read_parts, read_results, read_schemas, with_provenance
+from photic.instruments.results import (
+    find_stores,
+    read_parts,
+    read_results,
+    read_schemas,
+    table_of,
+    with_provenance,
+)
 from photic.progress import Progress, no_progress
 
 
@@ -62,13 +69,18 @@ class Recording:
             yield Particles(table, str(self._folder), whole)
 
     def particles(self, samples: Sequence[Sample], progress: Progress = no_progress) -> Iterator[Particles]:
-        """In bounded pieces, each from one of the samples."""
+        """In bounded pieces, each from one of the samples. The time between samples is not read."""
         by_number = {sample.number: sample for sample in samples}
-        for piece in self.every_particle(progress):
-            numbers = piece.table["sample"]
+        names = {sample.name for sample in samples}
+
+        def may_hold_one(schema: Schema) -> bool:
+            return not names.isdisjoint(schema["sample_name"].labels)
+
+        for part in read_parts(self._store, "particles", progress, holding=may_hold_one):
+            numbers = part.table["sample"]
             for number in sorted(by_number.keys() & np.unique(numbers).tolist()):
-                sample = by_number[number]
-                yield Particles(piece.table.take(numbers == number), f"{self._folder}#{sample.name}", sample)
+                sample, table = by_number[number], table_of(part).take(numbers == number)
+                yield Particles(table, f"{self._folder}#{sample.name}", sample)
 
 
 def _bead_calibrations(assets: Sequence[Path]) -> Iterator[BeadCalibration]:

@@ -12,7 +12,10 @@ from photic.daemon.alerts.rules import Health, resolve_rules
 from photic.dsp.pulse_names import FEATURE_NAMES, FLAG_NAMES
 from photic.errors import PhoticError
 from photic.formats.fcs import read_fcs
+from photic.formats.segment import SegmentFile
 from photic.instruments.pfsa.instrument import Pfsa
+from photic.instruments.pfsa.particles import Sample
+from photic.instruments.pfsa.recordings import Recording
 from photic.models.particles.classifier import load_classifier
 from photic.models.particles.training import fit_classifier
 from photic.pipelines.pfsa.detection import Detection
@@ -71,6 +74,18 @@ def test_an_overflow_is_a_gap_and_a_swap_loses_nothing(lake):
     assert events["time"][0] < particles["time"][0] < particles["time"][-1] < events["time"][-1]
     ids = [load_classifier(path).id for path in (settings["model"], folder / "new-model.h5")]
     assert list(dict.fromkeys(particles.names("model"))) == ids
+
+
+def test_only_the_segments_that_hold_a_sample_are_read_for_it(lake, monkeypatch):
+    recording, streams, read = Recording(lake[0] / "data"), [], SegmentFile.parts
+    monkeypatch.setattr(
+        SegmentFile, "parts", lambda file, stream: streams.append(stream) or read(file, stream)
+    )
+    assert (list(recording.particles([Sample("pond", 1)])), streams) == ([], [])
+    between_samples = recording.particles([Sample("", 0)])
+    assert sum(len(piece.table) for piece in between_samples) == len(
+        stored(lake[0] / "data", "pfsa.particles")
+    )
 
 
 def test_reprocess_gives_what_was_stored_live(lake, photic, tmp_path):
