@@ -11,12 +11,14 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pfsa_numpy
+import polars
 import strax
-from pfsa_numpy import MATRIX, VOLTS_PER_COUNT, numpy_features, tuned_features
+from nptdms import ChannelObject, TdmsWriter
+from pfsa_numpy import CHANNELS, MATRIX, VOLTS_PER_COUNT, numpy_features, tuned_features
 from threadpoolctl import threadpool_limits
 from timing import compare
 
-from photic.pipelines.pfsa.arrays import find_particles
+from photic import pfsa
 
 FRAMES = 1 << 22
 RATE_HZ = 200e3
@@ -51,7 +53,9 @@ def compare_library(width, duty):
     counts = make_counts(width, duty, np.random.default_rng(width))
 
     def photic():
-        return find_particles(counts, RATE_HZ, MATRIX, volts_per_count=VOLTS_PER_COUNT, threads=1).particles
+        return pfsa.find_particles(
+            counts, RATE_HZ, MATRIX, volts_per_count=VOLTS_PER_COUNT, threads=1
+        ).particles
 
     ours = photic()
     for theirs in (numpy_features(counts), tuned_features(counts)):
@@ -64,41 +68,48 @@ def compare_library(width, duty):
     }
     for name, peer in peers.items():
         job = f"Counts to features, pulses of {width} samples, {duty:.0%} of the time"
-        compare(job, photic, name, peer, counts.nbytes / 1e6, "MB", repeats=4)
+        compare(job, photic, name, peer, counts.nbytes / 1e6, "MB", repeats=3)
 
 
-def compare_command(folder, copies):
-    counts = np.tile(make_counts(40, 0.1, np.random.default_rng(0)), (copies, 1))
-    np.save(folder / "in.npy", counts)
-    np.savetxt(folder / "A.csv", MATRIX, delimiter=",")
-    ours = [
-        "-m",
-        "photic",
-        "pfsa",
-        "process",
-        "in.npy",
-        "--rate",
-        str(RATE_HZ),
-        "--calibration",
-        "A.csv",
-        "-o",
-    ]
-    photic, peer = (
-        partial(
-            subprocess.run, [sys.executable, *words, "out.csv"], cwd=folder, check=True, capture_output=True
-        )
-        for words in (ours, [pfsa_numpy.__file__, "in.npy"])
-    )
-    size_mb = counts.nbytes / 1e6
-    compare(
-        f"`pfsa process`, {size_mb:.0f} MB to CSV",
-        photic,
-        "tuned NumPy, polars",
-        peer,
-        size_mb,
-        "MB",
-        repeats=2,
-    )
+def save(counts, path):
+    """Text holds volts, and TDMS a segment for each tenth of a second."""
+    if path.suffix == ".npy":
+        np.save(path, counts)
+    elif path.suffix == ".csv":
+        polars.DataFrame(counts * VOLTS_PER_COUNT, CHANNELS).write_csv(path, float_precision=5)
+    else:
+        with TdmsWriter(path) as writer:
+            for part in np.array_split(counts, round(10 * len(counts) / RATE_HZ)):
+                writer.write_segment(list(map(partial(ChannelObject, "run"), CHANNELS, part.T.copy())))
+
+
+def run_python(*words):
+    subprocess.run([sys.executable, *map(str, words)], check=True, capture_output=True)
+
+
+def compare_file(folder, suffix, copies):
+    recording, matrix = folder / f"in.{suffix}", folder / "A.csv"
+    ours, theirs = folder / "ours.csv", folder / "theirs.csv"
+    save(np.tile(make_counts(40, 0.1, np.random.default_rng(0)), (copies, 1)), recording)
+    np.savetxt(matrix, MATRIX, delimiter=",")
+    options = ["--rate", RATE_HZ, "--calibration", matrix, "-o", ours]
+    doors = {
+        "`pfsa process`": (
+            partial(run_python, "-m", "photic", "pfsa", "process", recording, *options),
+            partial(run_python, pfsa_numpy.__file__, recording, theirs),
+        ),
+        "`pfsa.process()`": (
+            partial(pfsa.process, recording, ours, rate_hz=RATE_HZ, calibration=matrix),
+            partial(pfsa_numpy.process, str(recording), theirs),
+        ),
+    }
+    size_mb = recording.stat().st_size / 1e6
+    for door, (photic, peer) in doors.items():
+        job = f"{door}, {size_mb:.0f} MB of .{suffix} to CSV"
+        compare(job, photic, "tuned NumPy, polars", peer, size_mb, "MB", repeats=2)
+    rows = [polars.read_csv(path).height for path in (ours, theirs)]
+    assert abs(rows[0] / rows[1] - 1) < 0.1, "the two did not find the same pulses"
+    recording.unlink()
 
 
 if __name__ == "__main__":
@@ -107,5 +118,5 @@ if __name__ == "__main__":
             for width in (15, 60, 300):
                 compare_library(width, duty)
     with TemporaryDirectory() as folder:
-        for copies in (1, 20):
-            compare_command(Path(folder), copies)
+        for suffix, copies in (("npy", 1), ("npy", 20), ("tdms", 10), ("csv", 1)):
+            compare_file(Path(folder), suffix, copies)

@@ -1,6 +1,6 @@
 """The peers of pfsa_features.py: counts to 38 features in NumPy and SciPy, with baselines and flags.
 
-Usage, as the peer of the command: python benchmarks/pfsa_numpy.py IN.npy OUT.csv
+Usage, as the peer of the command: python benchmarks/pfsa_numpy.py IN OUT.csv
 """
 
 import sys
@@ -8,6 +8,7 @@ import sys
 import numpy as np
 
 SPAN, BLOCK = 4096, 1 << 18
+CHANNELS = ("I1", "I2", "I3", "I4", "F")
 SIGMA = 1.325
 VOLTS_PER_COUNT = 10 / 32768
 MATRIX = np.array([[1.0, 1, 0, 0], [1, -1, 0, 0], [-1, -1, 2, 0], [1, 1, 0, -2]])
@@ -95,7 +96,23 @@ def numpy_features(counts, lowpass=scipy_filter):
     return np.vstack([starts, lengths, *features, flags], dtype=np.float32, casting="unsafe")
 
 
-if __name__ == "__main__":
+def read(path):
+    if path.endswith(".csv"):
+        import polars
+
+        return polars.read_csv(path, schema=dict.fromkeys(CHANNELS, polars.Float32)).to_numpy(order="c")
+    if path.endswith(".tdms"):
+        from nptdms import TdmsFile
+
+        return np.column_stack([channel[:] for channel in TdmsFile.read(path).groups()[0].channels()])
+    return np.load(path, mmap_mode="r")
+
+
+def process(recording, output):
     import polars
 
-    polars.DataFrame(tuned_features(np.load(sys.argv[1], mmap_mode="r")), orient="col").write_csv(sys.argv[2])
+    polars.DataFrame(tuned_features(read(recording)), orient="col").write_csv(output)
+
+
+if __name__ == "__main__":
+    process(*sys.argv[1:])

@@ -37,7 +37,7 @@ def fit_analyser(
 ) -> AnalyserCalibration:
     """Least squares, judged by leaving each state out in turn. Raises if q, u or v is then 3 % out.
 
-    A is scaled so that unpolarized light of I = 1 V gives 0.5 V on the average detector, as in an
+    A is scaled so that unpolarized light of I = 1 V moves the average detector by 0.5 V, as in an
     ideal analyser. Intensities then do not depend on the attenuator or on the reference's units.
     """
     _check_values(readings)

@@ -8,7 +8,7 @@ import typer
 from photic.cli import pfsa_calibrate, pfsa_models
 from photic.cli.campaign import is_campaign, run_campaign
 from photic.cli.console import Output, Scheduler, command_group, note, progress_bar
-from photic.cli.options import comma_list
+from photic.cli.options import comma_list, option
 
 if TYPE_CHECKING:
     from photic.instruments.pfsa.processing import Processed
@@ -23,40 +23,28 @@ def process(
         typer.Argument(metavar="IN...", help="A .npy (n x 5), CSV or TDMS file of I1, I2, I3, I4 and F."),
     ],
     output: Output,
-    rate: Annotated[float | None, typer.Option(help="Samples a second on each channel.")] = None,
-    calibration: Annotated[
-        Path | None, typer.Option(help="The matrix A: a calibration or a 4 x 4 CSV.")
-    ] = None,
-    model: Annotated[Path | None, typer.Option(help="Label the particles with this classifier.")] = None,
+    rate: Annotated[float | None, option("Samples a second on each channel.")] = None,
+    calibration: Annotated[Path | None, option("The matrix A: a calibration or a 4 x 4 CSV.")] = None,
+    model: Annotated[Path | None, option("Label the particles with this classifier.")] = None,
     channels: Annotated[
         str | None,
-        typer.Option(help="Five names or numbers, with commas; or four; or one, for intensity alone."),
+        option("Five names or numbers, with commas; or four; or one, for intensity alone."),
     ] = None,
-    volts_per_count: Annotated[
-        float | None, typer.Option(help="The scale of samples that are not volts.")
-    ] = None,
-    polarity: Annotated[
-        Literal["auto", "positive", "negative"], typer.Option(help="Which way pulses go.")
-    ] = "auto",
-    threshold: Annotated[float, typer.Option(help="In deviations of the filtered noise.")] = 5,
-    release: Annotated[float, typer.Option(help="A pulse ends below this many deviations.")] = 1.5,
-    least_threshold: Annotated[float, typer.Option(help="A floor under the threshold, in volts.")] = 0,
-    trigger: Annotated[
-        str, typer.Option(help="The channels whose sum the trigger watches.")
-    ] = "I1,I2,I3,I4,F",
-    lowpass: Annotated[
-        float | None, typer.Option(help="The cut-off in Hz; by default a tenth of the rate.")
-    ] = None,
-    longest_pulse: Annotated[int, typer.Option(help="Pulses are cut off at this many samples.")] = 4096,
-    peak_fraction: Annotated[
-        float, typer.Option(help="Features use the samples above this share of I's peak.")
-    ] = 0.1,
-    skew: Annotated[float, typer.Option(help="A multiplexed card's delay between channels, in samples.")] = 0,
+    volts_per_count: Annotated[float | None, option("The scale of samples that are not volts.")] = None,
+    polarity: Annotated[Literal["auto", "positive", "negative"], option("Which way pulses go.")] = "auto",
+    threshold: Annotated[float, option("In deviations of the filtered noise.")] = 5,
+    release: Annotated[float, option("A pulse ends below this many deviations.")] = 1.5,
+    least_threshold: Annotated[float, option("A floor under the threshold, in volts.")] = 0,
+    trigger: Annotated[str, option("The channels whose sum the trigger watches.")] = "I1,I2,I3,I4,F",
+    lowpass: Annotated[float | None, option("The cut-off in Hz; by default a tenth of the rate.")] = None,
+    longest_pulse: Annotated[int, option("Pulses are cut off at this many samples.")] = 4096,
+    peak_fraction: Annotated[float, option("Features use the samples above this share of I's peak.")] = 0.1,
+    skew: Annotated[float, option("A multiplexed card's delay between channels, in samples.")] = 0,
     clip: Annotated[
-        float | None, typer.Option(help="The value at which samples clip; else it is found.")
+        float | None, option("Where pulses clip, in the samples' units; else it is found.")
     ] = None,
     simulated: Annotated[
-        bool, typer.Option("--simulated", help="Mark the data so, and allow a simulator's model.")
+        bool, option("Mark the data so, and allow a simulator's model.", "--simulated")
     ] = False,
     scheduler: Scheduler = None,
 ) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from photic.dsp.pulse_names import CHANNEL_COUNT
 from photic.errors import PhoticError, UsageError
+from photic.formats.names import name_key
 from photic.threads import one_ahead
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 BLOCK_FRAMES = 1 << 20
 _MOST_COLUMNS = 1000
+_UNIT = re.compile(r"(?i)\s*[(\[].*|[ _]m?v(olts?)?$")
 _CLOCK_NAME = re.compile(r"(?i)(time.*|t|t[ _(\[].*|.*seconds?|index|samples?|n|row|#|unnamed.*)")
 
 
@@ -46,7 +48,9 @@ def open_signal(path: Path, wanted: Sequence[str], usual: Sequence[str]) -> Iter
     """
     with path.open("rb") as file:
         magic = file.read(6)
-    if magic == b"\x93NUMPY" or path.suffix.lower() in (".npy", ".npz"):
+    if path.suffix.lower() == ".npz":
+        raise PhoticError(f"{path} is an archive of arrays. Save the samples alone, with numpy.save.")
+    if magic == b"\x93NUMPY" or path.suffix.lower() == ".npy":
         yield _open_npy(path, wanted, usual)
     elif magic.startswith(b"TDSm") or path.suffix.lower() == ".tdms":
         with _tdms_errors(path), path.open("rb") as file:
@@ -67,30 +71,27 @@ def _numbered(count: int) -> list[str]:
     return [str(number + 1) for number in range(count)]
 
 
-def _key(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).casefold()
-
-
 def _choose(names: Sequence[str], wanted: Sequence[str], usual: Sequence[str], path: Path) -> list[int]:
     """Positions in `names`."""
     shown = ", ".join(names[:16]) + (", ..." if len(names) > 16 else "")
     if wanted:
         return [_find(names, name, f"{path} has the channels {shown}") for name in wanted]
-    bare = [_key(re.sub(r"(?i)\s*[(\[].*|[ _]m?v(olts?)?$", "", name.rpartition("/")[2])) for name in names]
-    named = [bare.index(_key(name)) for name in usual if bare.count(_key(name)) == 1]
-    others = [at for at, name in enumerate(names) if at not in named and not _CLOCK_NAME.fullmatch(name)]
-    if len(named) == len(usual):
-        return named
+    bare = [name_key(_UNIT.sub("", name.rpartition("/")[2])) for name in names]
+    named = {name: bare.index(name_key(name)) for name in usual if bare.count(name_key(name)) == 1}
+    lacking = [name for name in usual if name not in named]
+    others = [
+        at for at, name in enumerate(names) if at not in named.values() and not _CLOCK_NAME.fullmatch(name)
+    ]
     if len(named) + len(others) == 1:
-        return named + others
-    if len(named) + len(others) == len(usual) and (not named or len(others) == 1):
-        return [bare.index(_key(name)) if _key(name) in bare else others.pop(0) for name in usual]
-    lacking = ", ".join(name for name in usual if _key(name) not in bare)
-    found = (
-        f"no numbers for {lacking}; it has {shown}"
-        if named and lacking
-        else f"{len(names)} channels ({shown})"
-    )
+        return [*named.values(), *others]
+    if len(others) == len(lacking) and (not named or len(others) == 1):  # Their order leaves no doubt.
+        named.update(zip(lacking, others, strict=True))
+    if len(named) == len(usual):
+        return [named[name] for name in usual]
+    is_partly_named = named and not any(name_key(name) in bare for name in lacking)
+    found = f"{len(names)} channels ({shown})"
+    if is_partly_named:
+        found = f"no numbers for {', '.join(lacking)}; it has {shown}"
     raise PhoticError(
         f"{path} has {found}. Name {', '.join(usual)}, or the first four, or one, with --channels."
     )
@@ -98,7 +99,7 @@ def _choose(names: Sequence[str], wanted: Sequence[str], usual: Sequence[str], p
 
 def _find(names: Sequence[str], name: str, listing: str) -> int:
     for spellings in (names, [other.rpartition("/")[2] for other in names]):
-        alike = [at for at, other in enumerate(spellings) if _key(other) == _key(name)]
+        alike = [at for at, other in enumerate(spellings) if name_key(other) == name_key(name)]
         if len(alike) > 1:
             raise UsageError(f"{listing}, and more than one is '{name}'. Give its number.")
         if alike:

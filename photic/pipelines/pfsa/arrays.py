@@ -193,7 +193,8 @@ class ParticleFinder:
         return Detector(wiring, self._options.detection).extractor(self._matrix, self._options.peak_fraction)
 
     def _pulses(self, blocks: Iterator[_Block], progress: Progress = no_progress) -> Iterator[_Job]:
-        trigger, spans = self._detector.trigger(), []
+        trigger = self._detector.trigger()
+        spans: list[np.ndarray] = []
         for block, extractor in blocks:
             if len(spans) > _TALLY_EVERY:
                 self.tally.add_spans(np.concatenate(spans, dtype=SPAN), self._detector)

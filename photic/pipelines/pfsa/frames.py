@@ -50,8 +50,8 @@ def _refuse_clock(block: np.ndarray, signal: Signal) -> None:
     is_rising = (start[1:] > start[:-1]).all(axis=0)
     if len(start) == _CLOCK_FRAMES and is_rising.any():
         raise PhoticError(
-            f"{signal.source}: channel {signal.channels[is_rising.argmax()]} only rises, so it is a time "
-            "or an index. Leave it out, by naming the others with --channels."
+            f"{signal.source}: channel {signal.channels[int(is_rising.argmax())]} only rises, so it is a "
+            "time or an index. Leave it out, by naming the others with --channels."
         )
 
 
