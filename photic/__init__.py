@@ -7,6 +7,7 @@ Each instrument's calls are in its own module: `photic.pfsa`, `photic.acs`, `pho
 from typing import TYPE_CHECKING
 
 from photic.lazy import lazy_names
+from photic.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from photic import acs as acs
@@ -34,5 +35,4 @@ if TYPE_CHECKING:
     from photic.simulators.demo import open_bench as open_bench
     from photic.simulators.demo_station import demo_station as demo_station
 
-__version__ = "0.2.0"
 __getattr__, __dir__ = lazy_names(__name__, __file__)

@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
-from photic import __version__
 from photic.cli import acs, asd, core, pfsa, pigments, remote, station, stored
 from photic.cli.console import command_group, note
 from photic.errors import PhoticError, UsageError, describe
+from photic.version import __version__
 
 app = command_group("One daemon for aquatic optics. To see it work: photic demo")
 

@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 import psutil
 
-from photic import __version__
 from photic.daemon.config import InstrumentConfig
 from photic.daemon.recorder import Recorder
 from photic.errors import PhoticError
@@ -19,6 +18,7 @@ from photic.formats.store import Store
 from photic.instruments.kinds import load_kind
 from photic.pipelines.base import PipelineSettings
 from photic.settings import validate
+from photic.version import __version__
 
 log = logging.getLogger(__name__)
 

@@ -13,13 +13,13 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from photic import __version__
 from photic.errors import PhoticError, UsageError, describe, import_extra
 from photic.formats.atomic import write_atomically
 from photic.formats.lumo import scan_files
 from photic.formats.record import encode_json
 from photic.progress import Progress, no_progress
 from photic.threads import THREADS_VARIABLE, core_count
+from photic.version import __version__
 
 Result = TypeVar("Result")
 
