@@ -1,13 +1,14 @@
 """`photic pfsa train`, `classify`, `report` and `beads`."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from photic.cli.campaign import is_campaign, run_campaign
-from photic.cli.console import Output, Scheduler, note, print_table, progress_bar
+from photic.cli.console import Output, Scheduler, note, print_table, printable, progress_bar
 from photic.cli.options import comma_list, output_option
 from photic.models.particles.recipe import Method, Recipe, Split
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from photic.models.class_scores import ClassScores
     from photic.models.particles.shares import Shares
 
+_MOST_PRINTED_SAMPLES = 60
 _FILE = "a feature table (CSV, FCS, .h5), a station's data folder, or one of its samples as FOLDER#NAME"
 Model = Annotated[Path, typer.Option(help="A classifier from `photic pfsa train`.")]
 Simulated = Annotated[bool, typer.Option("--simulated", help="Say so of tables that came from a simulator.")]
@@ -96,11 +98,8 @@ def classify(
         return
     with progress_bar("Classifying") as progress:
         found = classifying.classify(sources[0], model, output, simulated=simulated, progress=progress)
-    rows = [
-        (label, f"{found.counts[code]:,}", _interval(found.shares, code))
-        for code, label in enumerate(found.model.labels)
-    ]
-    print_table((f"{_mark(found.simulated)}Class", "Particles", "Corrected share, % (90 % interval)"), rows)
+    header = (f"{_mark(found.simulated)}Class", "Particles", "Corrected share, % (90 % interval)")
+    _print_columns(header, (found.model.labels, [f"{n:,}" for n in found.counts], _intervals(found.shares)))
     if found.scores:
         _print_scores(found.scores, "Against the true labels")
     _tell(found.notes, f"Wrote {found.counts.sum():,} particles to {output}.")
@@ -177,51 +176,42 @@ def _number(value: float, style: str) -> str:
     return format(value, style) if math.isfinite(value) else ""
 
 
-def _interval(shares: "Shares", code: int) -> str:
-    share, low, high = (100 * values[code] for values in (shares.share, shares.low, shares.high))
-    return f"{share:.1f} ({low:.1f}-{high:.1f})" if math.isfinite(share) else ""
+def _intervals(shares: "Shares") -> list[str]:
+    percents = zip(100 * shares.share, 100 * shares.low, 100 * shares.high, strict=True)
+    return [f"{mid:.1f} ({low:.1f}-{high:.1f})" if math.isfinite(mid) else "" for mid, low, high in percents]
 
 
 def _print_scores(scores: "ClassScores", title: str) -> None:
     print(f"{title}: balanced accuracy {scores.balanced_accuracy:.3f}, accuracy {scores.accuracy:.3f}")
+    rates = (scores.recall, scores.precision, scores.f1, scores.unassigned)
     rows = [
-        (name, f"{tested:,}", *(_number(value, ".3f") for value in (*values, unknown / tested)))
-        for name, tested, unknown, *values in zip(
-            scores.classes,
-            scores.support,
-            scores.confusion[:, -1],
-            scores.recall,
-            scores.precision,
-            scores.f1,
-            strict=True,
-        )
+        (name, f"{tested:,}", *(_number(value, ".3f") for value in values))
+        for name, tested, *values in zip(scores.classes, scores.support, *rates, strict=True)
         if tested
     ]
     print_table(("Class", "Tested", "Recall", "Precision", "F1", "Unknown"), rows)
 
 
 def _print_samples(found: "Report") -> None:
-    for sample in found.samples:
-        bound = "over " * ("lower_bound" in sample.flags)
-        facts = [
-            f"{sample.counts.sum():,} particles",
-            *[f"{bound}{sample.per_ml:,.0f}/mL"] * math.isfinite(sample.per_ml),
-        ]
-        print(f"{_mark(found.simulated)}{sample.name}: {', '.join([*facts, *sample.flags])}")
-        rows = [
-            (
-                label,
-                f"{sample.counts[code]:,}",
-                _interval(sample.shares, code),
-                _interval(sample.algal_shares, code),
-                rank,
-                _number(sample.class_per_ml[code], ",.0f"),
-            )
-            for code, (label, rank) in enumerate(
-                zip(found.model.labels, sample.ranks(found.model.labels), strict=True)
-            )
-        ]
-        print_table(("Class", "Count", "% of all", "% of algae", "Rank", "Per mL"), rows)
+    labels = found.model.labels
+    for sample in found.samples[-_MOST_PRINTED_SAMPLES:]:
+        facts = filter(None, [f"{sample.counts.sum():,} particles", sample.describe_per_ml(), *sample.flags])
+        print(f"{_mark(found.simulated)}{printable(sample.name)}: {', '.join(facts)}")
+        columns = (
+            labels,
+            [f"{count:,}" for count in sample.counts],
+            _intervals(sample.shares),
+            _intervals(sample.algal_shares),
+            sample.ranks(labels),
+            [_number(per_ml, ",.0f") for per_ml in sample.class_per_ml],
+        )
+        _print_columns(("Class", "Count", "% of all", "% of algae", "Rank", "Per mL"), columns)
+    if len(found.samples) > _MOST_PRINTED_SAMPLES:
+        print(f"Those are the last {_MOST_PRINTED_SAMPLES} of {len(found.samples):,} samples in shares.csv.")
+
+
+def _print_columns(header: Sequence[str], columns: Sequence[Sequence[str]]) -> None:
+    print_table(header, list(zip(*columns, strict=True)))
 
 
 def _tell(notes: list[str], outcome: str) -> None:

@@ -175,7 +175,7 @@ def _sum_logits(
     """Run each network in `weights`, its layers writing to `even` and `odd` in turn."""
     for start in range(0, widths[-1] * WIDE, WIDE):
         store(logits, start, splat(0, WIDE))
-    offset = np.intp(0)  # A literal would have `_dense` compiled twice.
+    offset: Any = np.intp(0)  # A literal would have `_dense` compiled twice.
     while offset < len(weights):
         source, target, spare = scaled, even, odd
         for layer in range(1, len(widths)):

@@ -33,6 +33,11 @@ class ClassScores:
         return _ratio(2 * self.confusion.diagonal(), self.support + self._predicted)
 
     @property
+    def unassigned(self) -> np.ndarray:
+        """The share of each class that was given an answer other than a class."""
+        return _ratio(self.confusion[:, len(self.classes) :].sum(axis=1), self.support)
+
+    @property
     def accuracy(self) -> float:
         return float(self.confusion.trace() / self.confusion.sum())
 

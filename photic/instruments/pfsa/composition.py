@@ -49,6 +49,11 @@ class Composition:
     class_per_ml: np.ndarray
     flags: tuple[str, ...]
 
+    def describe_per_ml(self) -> str:
+        """Empty if it is not known."""
+        bound = "over " * ("lower_bound" in self.flags)
+        return f"{bound}{self.per_ml:,.0f}/mL" if np.isfinite(self.per_ml) else ""
+
     def ranks(self, labels: Sequence[str]) -> list[str]:
         """A class whose interval reaches zero may be nothing but misread particles, and is not ranked."""
         algal = self.algal_shares

@@ -54,11 +54,9 @@ def gather(
     for position, label in enumerate(labels):
         # A non-algal class keeps its look-alikes, since the medium's dirt is non-algal too.
         if len(blank) and len(rows[position]) and classes.is_algal(class_of[label]):
-            is_alike = find_look_alikes(rows[position], blank, names)
-            if is_alike.all():
-                raise PhoticError(f"Every particle of {samples[position].source} looks like the blank's.")
-            rows[position] = rows[position][~is_alike]
-            look_alikes[label] += int(is_alike.sum())
+            kept = _unlike_blank(rows[position], blank, names, samples[position].source)
+            look_alikes[label] += len(rows[position]) - len(kept)
+            rows[position] = kept
     sizes = [len(part) for part in rows]
     every = [particles for _, particles in read]
     examples = Examples(
@@ -72,6 +70,12 @@ def gather(
         conditions=_conditions(every),
     )
     return Cultures(examples, dict(look_alikes), notes)
+
+
+def _unlike_blank(rows: np.ndarray, blank: np.ndarray, names: list[str], source: str) -> np.ndarray:
+    if (is_alike := find_look_alikes(rows, blank, names)).all():
+        raise PhoticError(f"Every particle of {source} looks like the blank's.")
+    return rows[~is_alike]
 
 
 def choose_features(samples: Sequence[Particles], wanted: str | Sequence[str], notes: list[str]) -> list[str]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from photic.errors import PhoticError
+from photic.formats.label_spelling import label_key
 from photic.formats.names import name_key
 from photic.formats.text_table import TextTable, read_table
 from photic.instruments.pfsa.taxonomy import OTHER_SPECIES, Classes
@@ -58,7 +59,7 @@ class Reference(NamedTuple):
 
 def sample_key(name: str) -> str:
     """Equal whatever the letter case and punctuation, except that 1-12 is not 11-2."""
-    return name_key(re.sub(r"(?<=\d)[\s_/:-]+(?=\d)", "+", name))
+    return name_key(re.sub(r"(?<=\d)[\s_/:-]+(?=\d)", "+", label_key(name)))
 
 
 def read_reference(path: Path, algae: Sequence[str], non_algal: Sequence[str], notes: list[str]) -> Reference:
@@ -112,7 +113,7 @@ def _column_per_sample(table: TextTable, taxa: str) -> _Listing:
 def _row_per_pair(table: TextTable, taxa: str, amount: str) -> _Listing:
     naming = table.require(*_SAMPLE)
     samples, names = table.text(naming), table.text(taxa).tolist()
-    if nameless := [row for row in np.flatnonzero(samples == "") if _is_taxon(names[row])]:
+    if nameless := [row for row in np.flatnonzero(samples == "").tolist() if _is_taxon(names[row])]:
         raise table.error_at(nameless[0], taxa, f"has no '{naming}'. Fill in every row's.")
     return _Listing(samples.tolist(), names, Amounts(_values(table, amount), _units(table, amount)))
 
@@ -145,7 +146,7 @@ def _note_unused(names: Sequence[str], notes: list[str]) -> None:
 
 
 def _taxon_key(name: str) -> str:
-    return name_key(re.sub(r"\sspp?\.?$", "", name, flags=re.IGNORECASE))
+    return name_key(re.sub(r"\sspp?$", "", label_key(name)))
 
 
 def _class_of(heading: str, classes: Mapping[str, str]) -> str | None:

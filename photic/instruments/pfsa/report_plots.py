@@ -35,9 +35,8 @@ def draw_shares(path: Path, samples: Sequence[Composition], model: Classifier, s
 
 
 def _caption(sample: Composition) -> str:
-    bound = "over " * ("lower_bound" in sample.flags)
-    concentration = f", {bound}{sample.per_ml:,.0f}/mL" if math.isfinite(sample.per_ml) else ""
-    return f"{sample.name[:40]} (n = {sample.counts.sum():,}{concentration})"
+    facts = filter(None, [f"n = {sample.counts.sum():,}", sample.describe_per_ml()])
+    return f"{sample.name[:40]} ({', '.join(facts)})"
 
 
 def _stack(axes: Axes, shares: list[np.ndarray], colours: Sequence[Colour], title: str) -> None:

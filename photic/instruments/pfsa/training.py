@@ -16,6 +16,7 @@ from photic.formats.table import Column, Schema, Table
 from photic.instruments.pfsa.cultures import OTHER_MEAN_NAMES, Cultures, Labelled, gather
 from photic.instruments.pfsa.particle_files import Source, locate
 from photic.instruments.pfsa.taxonomy import Classes, read_taxonomy
+from photic.models.class_scores import ClassScores
 from photic.models.particles import training
 from photic.models.particles.classifier import Classifier
 from photic.models.particles.examples import Examples
@@ -148,23 +149,15 @@ def _write_report(
     from photic.instruments.pfsa import training_plots
 
     folder.mkdir(exist_ok=True)
-    tables = [
-        Table(
-            _SCORES,
-            {
-                "trial": [title] * len(scores.classes),
-                "class": scores.classes,
-                "tested": scores.support,
-                "recall": scores.recall,
-                "precision": scores.precision,
-                "f1": scores.f1,
-                "unknown": scores.confusion[:, -1] / scores.support,
-                "simulated": [model.simulated] * len(scores.classes),
-            },
-        )
-        for title, scores in ((title, trial.scores) for title, trial in trials.items())
-    ]
+    tables = [_scores_table(title, trial.scores, model.simulated) for title, trial in trials.items()]
     write_tables(tables, folder / "scores.csv", inputs=inputs)
     training_plots.draw_confusions(folder / "confusion.png", model, trials)
     training_plots.draw_scores(folder / "scores.png", model, trials)
     training_plots.draw_features(folder / "features.png", model, examples)
+
+
+def _scores_table(title: str, scores: ClassScores, simulated: bool) -> Table:
+    rows = len(scores.classes)
+    marks = {"trial": [title] * rows, "class": scores.classes, "simulated": [simulated] * rows}
+    rates = {name: getattr(scores, name) for name in ("recall", "precision", "f1")}
+    return Table(_SCORES, {**marks, **rates, "tested": scores.support, "unknown": scores.unassigned})

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
 import matplotlib
 import numpy as np
@@ -34,7 +35,12 @@ def class_colours(count: int) -> list[Colour]:
     return [matplotlib.colormaps["turbo"]((n + 0.5) / count) for n in range(count)]
 
 
-def draw_legend(drawing: Figure, names: Sequence[str], colours: Sequence[Colour], place: str) -> None:
+def draw_legend(
+    drawing: Figure,
+    names: Sequence[str],
+    colours: Sequence[Colour],
+    place: Literal["lower center", "outside lower center"],
+) -> None:
     keys = [Patch(color=colour) for colour in colours]
     drawing.legend(keys, names, loc=place, ncols=min(len(keys), _LEGEND_COLUMNS))
 

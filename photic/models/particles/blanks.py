@@ -4,6 +4,7 @@ import numpy as np
 
 from photic.models.particles.familiarity import choose_watched
 from photic.models.particles.scaling import fit_scaling
+from photic.threads import core_count
 
 LEAST_BLANK_PARTICLES = 15
 _MOST_COMPARED = 2000
@@ -23,11 +24,12 @@ def find_look_alikes(culture: np.ndarray, blank: np.ndarray, names: list[str]) -
     scaled, candidates = scaled[:, watched], scaling.apply(culture)[:, watched]
     # Each set weighs the same in all, however many particles it has.
     votes = np.where(is_blank, 1 / len(blank_rows), -1 / len(culture_rows))
-    neighbours = KDTree(scaled).query(candidates, min(_NEIGHBOURS, len(both)))[1]
+    neighbours = KDTree(scaled).query(candidates, min(_NEIGHBOURS, len(both)), workers=core_count())[1]
     # A vote by distant neighbours says nothing, so the nearest blank particle must be close too.
     blanks = KDTree(scaled[is_blank])
     reach = 1.5 * np.quantile(blanks.query(scaled[is_blank], 2)[0][:, 1], 0.9)
-    return (votes[neighbours].sum(axis=1) > 0) & (blanks.query(candidates)[0] <= reach)
+    distances = blanks.query(candidates, workers=core_count())[0]
+    return (votes[neighbours].sum(axis=1) > 0) & (distances <= reach)
 
 
 def _evenly(rows: np.ndarray) -> np.ndarray:

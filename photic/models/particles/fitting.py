@@ -32,7 +32,7 @@ def fit_side_by_side(
     with threadpool_limits(1), warnings.catch_warnings(), ThreadPoolExecutor(core_count()) as pool:
         # Rough clusters will do, converged or not. Threads share the filters, so none of them may set this.
         warnings.filterwarnings("ignore", module="sklearn")
-        fits = list(pool.map(lambda task: _Fit(*task, recipe), tasks))
+        fits = list(pool.map(lambda task: _Fit(task[0], task[1], recipe), tasks))
         # As one task, since scikit-learn holds the GIL for most of it.
         familiarities = pool.submit(lambda: [fit.familiarity() for fit in fits])
         for epoch in range(1, epochs + 1):

@@ -285,6 +285,7 @@ def test_microscopy_that_would_give_wrong_shares_is_not_turned_into_them(model):
     assert "mixes units" in found.notes[-1]
     assert np.isnan([comparison.mean_error for comparison in found.comparisons]).all()
     assert sample_key("Site 1-12") == sample_key("site1_12") != sample_key("Site 11-2")
+    assert sample_key("L\u00e9man") == sample_key("Le\u0301man")
 
 
 def test_other_beads_do_not_turn_a_blinded_samples_few_pulses_into_clear_water(model):
