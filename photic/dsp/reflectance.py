@@ -165,6 +165,14 @@ def _weigh(
                     out[out_bands[output], sample] = ring[_RING_ROWS, sample]
 
 
+@kernel
+def add_frame(frame: np.ndarray, weight: np.float32, ceiling: np.float32, total: np.ndarray) -> None:
+    """Add weighted counts to `total`. A saturated one makes it NaN, since a mean would hide that."""
+    for band in range(frame.shape[0]):
+        for x in range(frame.shape[1]):
+            total[band, x] += _value(frame[band, x], np.float32(0), weight, ceiling)
+
+
 def smooth_spectra(spectra: np.ndarray, plan: BandPlan) -> np.ndarray:
     """The same plan on rows of reflectance."""
     frame = np.asarray(spectra, np.float32).T[None]

@@ -4,6 +4,8 @@ Each pixel gets a SIFT descriptor, and belief propagation finds the smooth flow 
 from coarse to fine. The two components of the flow are separate layers, joined by the matching cost.
 """
 
+from itertools import cycle, islice
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -14,6 +16,9 @@ _TOP_REACH, _REACH = 8, 2
 _TOP_SWEEPS, _SWEEPS = 24, 8
 # The authors' costs, for descriptors of length 255: of a step between neighbours, its cap, and of moving.
 _ALPHA, _CAP, _GAMMA = 2.0 * 255, 40.0 * 255, 0.005 * 255
+_DIRECTIONS = ((1, 1), (-1, -1), (1, -1), (-1, 1))
+"""Down and across, of sweep after sweep."""
+_NEVER = np.float32(1e30)
 _CELL_WEIGHTS = np.array([0.25, 0.75, 0.75, 0.25])
 _CELL_REACH = 3
 """A pixel's 4 x 4 cells lie two apart, from this far before it to this far after."""
@@ -85,17 +90,24 @@ def sift_flow(fixed: np.ndarray, moving: np.ndarray) -> np.ndarray:
             rows, columns = (np.minimum(np.arange(first.shape[k]) // 2, flow.shape[k] - 1) for k in (0, 1))
             flow, reach, sweeps = np.ascontiguousarray(2 * flow[rows][:, columns]), _REACH, _SWEEPS
         costs = matching_costs(first, second, flow, reach)
-        sample = costs.ravel()[::97]
+        sample = costs.ravel()[::97]  # A prime step meets every label.
         costs[costs < 0] = np.median(sample[sample >= 0])
         flow = propagate(costs, flow, sweeps, _GAMMA * 2**level, _ALPHA, _CAP)
     return flow
 
 
-@kernel
 def matching_costs(first: np.ndarray, second: np.ndarray, centres: np.ndarray, reach: int) -> np.ndarray:
     """The L1 distance between descriptors, by pixel and by step from its centre; -1 outside the image."""
-    lines, samples, labels = first.shape[0], first.shape[1], 2 * reach + 1
-    costs = np.empty((lines, samples, labels, labels), np.float32)
+    costs = np.empty((*first.shape[:2], 2 * reach + 1, 2 * reach + 1), np.float32)
+    _compare(first, second, centres, reach, costs)
+    return costs
+
+
+@kernel
+def _compare(
+    first: np.ndarray, second: np.ndarray, centres: np.ndarray, reach: int, costs: np.ndarray
+) -> None:
+    lines, samples, labels, _ = costs.shape
     for y in range(lines):
         for x in range(samples):
             for i in range(labels):
@@ -108,58 +120,69 @@ def matching_costs(first: np.ndarray, second: np.ndarray, centres: np.ndarray, r
                             a, b = first[y, x, k], second[to_y, to_x, k]
                             distance = np.int32(distance + np.uint8(max(a, b) - min(a, b)))
                     costs[y, x, i, j] = distance
-    return costs
 
 
-@kernel(fastmath=True)
 def propagate(
     costs: np.ndarray, centres: np.ndarray, sweeps: int, gamma: float, alpha: float, cap: float
 ) -> np.ndarray:
     """The flow of least energy, by min-sum belief propagation."""
-    lines, samples, labels = costs.shape[:3]
+    lines, samples, labels, _ = costs.shape
     # What each pixel's two nodes have heard from above, below, the left and the right.
     heard = np.zeros((lines, samples, 2, 4, labels), np.float32)
-    own, belief = np.empty((2, labels), np.float32), np.empty((2, labels), np.float32)
-    message, flow = np.empty(labels, np.float32), np.empty_like(centres)
-    step_cost, reach = np.float32(alpha), labels // 2
-    for sweep in range(sweeps):
-        down, right = 1 - 2 * (sweep % 2), 1 - 2 * ((sweep + sweep // 2) % 2)
-        for row in range(lines):
-            y = row if down > 0 else lines - 1 - row
-            for column in range(samples):
-                x = column if right > 0 else samples - 1 - column
-                for layer in range(2):
-                    for i in range(labels):
-                        total = np.float32(gamma * abs(centres[y, x, layer] + i - reach))
-                        for side in range(4):
-                            total += heard[y, x, layer, side, i]
-                        own[layer, i] = total
+    beliefs, room = np.empty((lines, samples, 2, labels), np.float32), np.empty((2, labels), np.float32)
+    for down, right in islice(cycle(_DIRECTIONS), sweeps):
+        _sweep(costs, centres, down, right, *map(np.float32, (gamma, alpha, cap)), heard, beliefs, room)
+    return (centres + beliefs.argmin(axis=3) - labels // 2).astype(centres.dtype)
+
+
+@kernel(fastmath=True)
+def _sweep(
+    costs: np.ndarray,
+    centres: np.ndarray,
+    down: int,
+    right: int,
+    gamma: np.float32,
+    alpha: np.float32,
+    cap: np.float32,
+    heard: np.ndarray,
+    beliefs: np.ndarray,
+    room: np.ndarray,
+) -> None:
+    """Each pixel in turn forms its belief, and tells the two neighbours whose turn is yet to come."""
+    lines, samples, labels, _ = costs.shape
+    for row in range(lines):
+        y = row if down > 0 else lines - 1 - row
+        for column in range(samples):
+            x = column if right > 0 else samples - 1 - column
+            for layer in range(2):
                 for i in range(labels):
-                    for_down = for_across = np.float32(1e30)
-                    for j in range(labels):
-                        for_down = min(for_down, costs[y, x, i, j] + own[1, j])
-                        for_across = min(for_across, costs[y, x, j, i] + own[0, j])
-                    belief[0, i], belief[1, i] = own[0, i] + for_down, own[1, i] + for_across
-                if sweep == sweeps - 1:
-                    for layer in range(2):
-                        flow[y, x, layer] = centres[y, x, layer] + np.argmin(belief[layer]) - reach
-                for turn in range(4):
-                    layer, is_across = turn % 2, turn // 2
-                    to_y, to_x = (y, x + right) if is_across else (y + down, x)
-                    if not (0 <= to_y < lines and 0 <= to_x < samples):
-                        continue
-                    arrives_by = 2 + (right < 0) if is_across else 0 + (down < 0)
-                    least = previous = np.float32(1e30)
-                    for i in range(labels):
-                        previous = min(
-                            belief[layer, i] - heard[y, x, layer, arrives_by ^ 1, i], previous + step_cost
-                        )
-                        message[i], least = previous, min(least, previous)
-                    for i in range(labels - 2, -1, -1):
-                        message[i] = min(message[i], message[i + 1] + step_cost)
-                    shift = centres[to_y, to_x, layer] - centres[y, x, layer]
-                    for i in range(labels):
-                        nearest = min(max(i + shift, 0), labels - 1)
-                        cost = message[nearest] + step_cost * np.float32(abs(i + shift - nearest)) - least
-                        heard[to_y, to_x, layer, arrives_by, i] = min(cost, np.float32(cap))
-    return flow
+                    total = gamma * np.float32(abs(centres[y, x, layer] + i - labels // 2))
+                    for side in range(4):
+                        total += heard[y, x, layer, side, i]
+                    room[layer, i] = total
+            for i in range(labels):
+                for_down = for_across = _NEVER
+                for j in range(labels):
+                    for_down = min(for_down, costs[y, x, i, j] + room[1, j])
+                    for_across = min(for_across, costs[y, x, j, i] + room[0, j])
+                beliefs[y, x, 0, i], beliefs[y, x, 1, i] = room[0, i] + for_down, room[1, i] + for_across
+            for turn in range(4):
+                layer, is_across = turn % 2, turn // 2
+                to_y, to_x = (y, x + right) if is_across else (y + down, x)
+                if not (0 <= to_y < lines and 0 <= to_x < samples):
+                    continue
+                arrives_by = 2 + (right < 0) if is_across else 0 + (down < 0)
+                # The message is the cheapest way to reach each label: one pass up, and one down.
+                least = previous = _NEVER
+                for i in range(labels):
+                    previous = min(
+                        beliefs[y, x, layer, i] - heard[y, x, layer, arrives_by ^ 1, i], previous + alpha
+                    )
+                    room[0, i], least = previous, min(least, previous)
+                for i in range(labels - 2, -1, -1):
+                    room[0, i] = previous = min(room[0, i], previous + alpha)
+                shift = centres[to_y, to_x, layer] - centres[y, x, layer]
+                for i in range(labels):
+                    nearest = min(max(i + shift, 0), labels - 1)
+                    cost = room[0, nearest] + alpha * np.float32(abs(i + shift - nearest)) - least
+                    heard[to_y, to_x, layer, arrives_by, i] = min(cost, cap)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from photic.calibration.line_scan import is_blank
 from photic.dsp.resample import even_positions
 from photic.errors import PhoticError
 from photic.formats.envi import Cube, create_cube, open_cube
@@ -19,6 +19,8 @@ from photic.threads import map_on_cores
 
 COMPONENTS = 4
 _FITTED_LINES, _FITTED_PIXELS = 48, 6000
+_LINES_PER_FITTED = 16
+"""Those lines are read twice, so a short scan gives only as many as the pixels need."""
 _BLOCK_VALUES = 1 << 20
 _HAIR = 1e-6
 """So that an edge which rounding puts just past a pixel's does not take in another pixel."""
@@ -66,18 +68,11 @@ class Shrunk:
         return np.stack([self._line(line) for line in range(start, stop)])
 
     def _line(self, line: int) -> np.ndarray:
-        """Lost lines have no weight."""
         cv2, cube = opencv(), self.scan.cube
         first, end = line * self.along, min((line + 1) * self.along, cube.lines)
-        total, weights = np.zeros((cube.bands, cube.samples), np.float32), 0.0
-        for source in range(math.floor(first + _HAIR), math.ceil(end - _HAIR)):
-            if not is_blank(values := self.scan.clean_reflectance(source, source + 1))[0]:
-                weight = min(source + 1, end) - max(source, first)
-                cv2.scaleAdd(values[0], weight, total, total)
-                weights += weight
-        return cv2.resize(total, (self.samples, cube.bands), interpolation=cv2.INTER_AREA) / (
-            weights or np.nan
-        )
+        sources = range(math.floor(first + _HAIR), math.ceil(end - _HAIR))
+        mean = self.scan.mean_reflectance({n: min(n + 1, end) - max(n, first) for n in sources})
+        return cv2.resize(mean, (self.samples, cube.bands), interpolation=cv2.INTER_AREA)
 
 
 @dataclass(frozen=True)
@@ -126,7 +121,8 @@ def write_components(
 
 def _principal_axes(image: Shrunk, used: np.ndarray) -> np.ndarray:
     """(components, used bands), from a spread of pixels."""
-    lines = even_positions(image.lines, _FITTED_LINES).tolist()
+    count = max(image.lines // _LINES_PER_FITTED, math.ceil(_FITTED_PIXELS / image.samples))
+    lines = even_positions(image.lines, min(count, _FITTED_LINES)).tolist()
 
     def whole_spectra(line: int) -> np.ndarray:
         values = image.read(line, line + 1)[0, used]
@@ -139,6 +135,7 @@ def _principal_axes(image: Shrunk, used: np.ndarray) -> np.ndarray:
             f"{image.scan.cube.path} has too few whole spectra to register. Check it with `core process`."
         )
     centred = spectra - spectra.mean(axis=0)
-    axes = np.linalg.eigh(centred.T @ centred).eigenvectors[:, ::-1][:, :COMPONENTS].T
+    with threadpool_limits(1):  # On a busy machine, BLAS's threads spin, and take twenty times as long.
+        axes = np.linalg.eigh(centred.T @ centred).eigenvectors[:, ::-1][:, :COMPONENTS].T
     # A component's sign is arbitrary. Each is turned so that brighter pixels score higher.
     return np.ascontiguousarray(axes * np.where(axes.sum(axis=1, keepdims=True) < 0, -1, 1), np.float32)

@@ -1,5 +1,6 @@
 """A scan opened for processing: its counts, its calibration and its layout."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -12,6 +13,7 @@ from photic.calibration.panel import load_panel
 from photic.dsp.core_indices import INDEX_NAME, STANDARD_INDICES
 from photic.dsp.reflectance import (
     BandPlan,
+    add_frame,
     as_kernel_input,
     copying_plan,
     neighbour_correlations,
@@ -166,6 +168,17 @@ class Scan:
         if self.drawn or self.earlier_mask:
             values.transpose(0, 2, 1)[self.given_mask(start, stop) != 0] = np.nan
         return values
+
+    def mean_reflectance(self, weights: Mapping[int, float]) -> np.ndarray:
+        """(bands, samples): the mean of `clean_reflectance` over lines, by weight. Lost lines have none."""
+        total, total_weight = np.zeros((self.cube.bands, self.cube.samples), np.float32), 0.0
+        for line, weight in weights.items():
+            if not is_blank(frames := self.read(line, line + 1))[0]:
+                add_frame(frames[0], np.float32(weight), self.calibration.masked.ceiling, total)
+                total[:, self.given_mask(line, line + 1)[0] != 0] = np.nan
+                total_weight += weight
+        total /= total_weight or np.nan
+        return self.reflectance(total[None])[0]
 
     def reflectance(self, frames: np.ndarray, plan: BandPlan | None = None) -> np.ndarray:
         """With NaN for saturated values, bad pixels and lost lines. Without a plan, every band unsmoothed."""

@@ -208,6 +208,17 @@ def test_results_that_are_said_to_run_the_other_way_keep_the_core(tmp_path, bott
     np.testing.assert_allclose(profile["rmean"], np.where(np.array(depths_mm) < 0, np.nan, 0.5))
 
 
+def test_a_mean_of_lines_leaves_out_lost_ones_and_hides_no_saturation(tmp_path):
+    counts, drawn = flat(1200), np.zeros((4, 30, 1), "u1")
+    counts[1], counts[2], counts[0, 5, 7], drawn[2, 9] = 0, 1700, 4095, 1
+    scan = save_capture(tmp_path / "a", counts, flat(200), flat(2200), wavelength=NM)
+    opened = core.open_scan(scan, core.ScanOptions(mask=save(tmp_path / "drawn.hdr", drawn)))
+    expected = np.full((40, 30), (0.25 * 0.5 + 0.75) / 1.25)
+    expected[7, 5] = expected[:, 9] = np.nan
+    np.testing.assert_allclose(opened.mean_reflectance({0: 0.25, 1: 1, 2: 1}), expected, rtol=1e-6)
+    assert np.isnan(opened.mean_reflectance({1: 1})).all()
+
+
 def test_counts_are_not_taken_for_reflectance_where_a_line_is_lost(tmp_path):
     counts = flat(900).astype("f4")
     counts[2] = 0
