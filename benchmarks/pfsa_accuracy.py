@@ -1,8 +1,8 @@
 """How right the particle classifier, its shares and the concentration are.
 
-python benchmarks/pfsa_accuracy.py [real] [shares] [unknown] [concentration]
+python benchmarks/pfsa_accuracy.py [real] [real_shares] [shares] [unknown] [concentration]
 
-`real` needs the microplastics tables, in the folder that PHOTIC_REAL_DATA names.
+The first two need the microplastics tables, in the folder that PHOTIC_REAL_DATA names.
 """
 
 import sys
@@ -45,6 +45,19 @@ def real():
         row(len(names), method, spread, f"{unknown:.1%}", f"{np.mean(errors):.3f}")
 
 
+def real_shares():
+    """Random mixtures of 2,000 of the test rows, for five models."""
+    data, random, scores = Microplastics(REAL_DATA), np.random.default_rng(0), []
+    for seed in range(5):
+        model = data.fit(data.names, seed=seed)
+        rates = data.score(model)[0].confusion
+        rates = rates / rates.sum(axis=1, keepdims=True)
+        for true in random.dirichlet(np.ones(len(rates)), 100):
+            scores.append(_score_shares(model, random.multinomial(2000, true @ rates), 0, true))
+    row("Raw error", "Without unknown", "Corrected", "Intervals cover")
+    row(*_summarise(scores))
+
+
 def shares():
     """The allowances for overlaps were set on other seeds than these."""
     row("Classes", "Per mL", "Raw error", "Without unknown", "Corrected", "Intervals cover")
@@ -59,19 +72,28 @@ def shares():
 
 
 def _score_mixtures(models, per_ml):
-    """Mean absolute errors in points, over 25 random mixtures of 5,000 particles and every model."""
-    random, errors, covered = np.random.default_rng([per_ml, 2]), [], []
+    """Over 25 random mixtures of 5,000 particles and every model."""
+    random, scores = np.random.default_rng([per_ml, 2]), []
     for seed in range(900, 925):
         true = random.dirichlet(np.ones(len(models[0].classes)))
         mixture = dict(zip(models[0].classes, true, strict=True))
         features, counting = measure(mixture, per_ml=per_ml, particles=5000, seed=seed)
-        for model in models:
-            counts = count_labels(model, features)
-            found = model.shares(counts, counting.busy_s / counting.live_s)
-            estimates = [counts[:-1] / counts.sum(), counts[:-1] / counts[:-1].sum(), found.share[:-1]]
-            errors.append(np.abs(estimates - true).mean(axis=1))
-            covered.append((found.low[:-1] <= true) & (true <= found.high[:-1]))
-    return *(f"{100 * error:.2f}" for error in np.mean(errors, axis=0)), f"{np.mean(covered):.0%}"
+        busy_share = counting.busy_s / counting.live_s
+        scores += [_score_shares(model, count_labels(model, features), busy_share, true) for model in models]
+    return _summarise(scores)
+
+
+def _score_shares(model, counts, busy_share, true):
+    """The mean absolute errors of three estimates, and the share of the intervals that cover the truth."""
+    found = model.shares(counts, busy_share)
+    estimates = [counts[:-1] / counts.sum(), counts[:-1] / counts[:-1].sum(), found.share[:-1]]
+    is_covered = (found.low[:-1] <= true) & (true <= found.high[:-1])
+    return *np.abs(estimates - true).mean(axis=1), is_covered.mean()
+
+
+def _summarise(scores):
+    *errors, covered = np.mean(scores, axis=0)
+    return *(f"{100 * error:.2f}" for error in errors), f"{covered:.0%}"
 
 
 def unknown():
@@ -108,7 +130,7 @@ def concentration():
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (real, shares, unknown, concentration)}
+    studies = {study.__name__: study for study in (real, real_shares, shares, unknown, concentration)}
     for name in sys.argv[1:] or studies:
         print()
         studies[name]()
