@@ -55,26 +55,57 @@ def against_specdal(paths):
         spectra = [Spectrum(name=path.name, filepath=str(path)) for path in paths]
         return Collection(name="all", spectra=spectra).data
 
-    ours = asd.process(paths, splice="none").table["reflectance"]
+    def our_reading():
+        return [asd.read_spectrum(path) for path in paths]
+
+    ours, count = asd.process(paths, splice="none").table["reflectance"], len(paths)
     np.testing.assert_allclose(ours[0], processing().to_numpy()[:, 0])
+    compare("Read .asd files", our_reading, "SpecDAL", reading, count, "files", 3)
+    job = "Files to one table of reflectance"
+    compare(job, lambda: asd.process(paths), "SpecDAL", processing, count, "files", 2)
+
+
+def plot_against_specdal(paths, picture):
+    from matplotlib.figure import Figure
+    from specdal import Collection, Spectrum
+
+    def theirs():
+        spectra, drawing = [Spectrum(name=path.name, filepath=str(path)) for path in paths], Figure((10, 5))
+        Collection(name="all", spectra=spectra).plot(ax=drawing.subplots(), legend=False)
+        drawing.savefig(picture, dpi=130)
+
     compare(
-        "Read .asd files",
-        lambda: [asd.read_spectrum(p) for p in paths],
+        "Files to a picture",
+        lambda: asd.process(paths, plot=picture),
         "SpecDAL",
-        reading,
-        len(paths),
-        "files",
-        3,
-    )
-    compare(
-        "Files to one table of reflectance",
-        lambda: asd.process(paths),
-        "SpecDAL",
-        processing,
+        theirs,
         len(paths),
         "files",
         2,
     )
+
+
+def rrs_against_pandas():
+    import pandas as pd
+
+    stations = DATA / "water/triplets"
+
+    def their_rrs(folder):
+        roles = pd.read_csv(next(folder.glob("P*.txt")), sep=r"\s+", names=["group", "role", "file"])
+        plaque, sky, water = (
+            np.mean([pd.read_csv(folder / name, sep="\t", skiprows=33).iloc[:, 1] for name in files], axis=0)
+            for _, files in roles.groupby("role")["file"]
+        )
+        return (water - 0.028 * sky) / (np.pi * plaque / 0.1)
+
+    def theirs():
+        return [their_rrs(folder) for folder in sorted(stations.iterdir())]
+
+    def ours():
+        return asd.rrs(stations, panel=0.1).table["rrs"]
+
+    np.testing.assert_allclose(ours(), theirs())
+    compare("Rrs from water, sky and plaque", ours, "a pandas script", theirs, len(ours()), "stations")
 
 
 def against_pandas():
@@ -105,6 +136,7 @@ def against_scikit_learn(size=3000):
     from sklearn.decomposition import PCA
     from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
     from sklearn.model_selection import RepeatedStratifiedKFold
+    from sklearn.neighbors import NearestNeighbors
 
     real = read_library(DATA / "vegetation" / "parthenium_weed_data.csv", "reflectance")
     generator = np.random.default_rng(0)
@@ -125,6 +157,17 @@ def against_scikit_learn(size=3000):
         asd.train(library, method="covariance")
 
     compare("Choose bands, score and train", ours, "scikit-learn", theirs, size, "spectra", 3)
+    model = asd.train(library).classifier
+    matrix = model.bands.matrix(library.wavelengths_nm)
+    discriminant = LinearDiscriminantAnalysis(priors=[0.25] * 4).fit(spectra @ matrix, species)
+    neighbours = NearestNeighbors(n_neighbors=1).fit(spectra[::3] @ matrix)
+
+    def their_labels():
+        features = spectra @ matrix
+        return discriminant.predict_proba(features), neighbours.kneighbors(features)
+
+    job = "Classify, and find the unfamiliar"
+    compare(job, lambda: asd.classify(library, model=model), "scikit-learn", their_labels, size, "spectra")
 
 
 def main():
@@ -137,9 +180,11 @@ def main():
         for path in paths[:30]:
             shutil.copy(path, few)
         against_specdal(paths[:1000])
+        plot_against_specdal(paths[:300], output.with_suffix(".png"))
         command_against_specdal("`asd process`, 10,000 files to HDF5", many, output, 1)
         command_against_specdal("`asd process`, 30 files to HDF5", few, output, 2)
     against_pandas()
+    rrs_against_pandas()
     against_scikit_learn()
 
 

@@ -7,8 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from joblib import parallel_config
 from scipy.optimize import nnls
+from scipy.signal import savgol_filter
 from sklearn.cross_decomposition import PLSRegression
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneGroupOut, cross_val_predict
+from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_limits
 from timing import compare
 
@@ -16,6 +21,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from photic import pigments
 from photic.instruments.pigments.sample_files import read_samples
 from photic.models.pigments import optics
+from photic.models.pigments.ensemble import RIDGES, WIDTHS
 from photic.models.pigments.pigment_paper import MOST_COMPONENTS, component_scores
 from photic.models.pigments.spectra import VISIBLE_NM, Spectra
 from photic.models.pigments.split import ANCHORS_NM, split
@@ -77,6 +83,48 @@ def component_search(match_ups):
     np.testing.assert_allclose(scores["ours"], scores["theirs"], atol=1e-6)
 
 
+def training(match_ups):
+    """The peer searches as many kernel widths and ridges, but in 5 folds, and gives no intervals."""
+    spectra = match_ups.spectra.values
+    measured = np.column_stack(list(match_ups.truth("pigments").values()))
+    grid = {"gamma": np.array(WIDTHS) / spectra.shape[1], "alpha": RIDGES}
+
+    def theirs():
+        features = scale(savgol_filter(spectra, 31, 2, deriv=2) / spectra.std(axis=1, keepdims=True))
+        logs = np.log(np.maximum(measured, 0.001) / spectra[:, [275]])
+        search = GridSearchCV(KernelRidge(kernel="rbf"), grid, cv=GroupKFold(5), n_jobs=-1)
+        with threadpool_limits(1), parallel_config("threading"):  # Its quickest way on matrices this small.
+            search.fit(features, logs - logs.mean(axis=0), groups=match_ups.cruises)
+
+    peer = "scikit-learn's kernel ridge and grid search"
+    compare(
+        "`pigments.train`", lambda: pigments.train(match_ups), peer, theirs, len(match_ups), "match-ups", 2
+    )
+
+
+def comparing(match_ups):
+    """PLS of 8 components for each pigment, with each year left out in turn."""
+    spectra, years = match_ups.spectra.values, match_ups.days.astype("M8[Y]").astype(int)
+    scores = {}
+
+    def ours():
+        found = pigments.compare(match_ups, methods=["pls"], options=pigments.Options(components=8))
+        scores["ours"] = found.scores["mapd"]
+
+    def mapd(measured):
+        rows, pls = measured > 0, PLSRegression(8, scale=False)
+        found = cross_val_predict(
+            pls, spectra[rows], measured[rows], groups=years[rows], cv=LeaveOneGroupOut()
+        )
+        return 100 * np.median(np.abs(np.maximum(found, 0.001) / measured[rows] - 1))
+
+    def theirs():
+        scores["theirs"] = [mapd(measured) for measured in match_ups.truth("pigments").values()]
+
+    compare("`pigments.compare`, PLS by year", ours, "scikit-learn", theirs, len(match_ups), "match-ups", 2)
+    np.testing.assert_allclose(scores["ours"], scores["theirs"], rtol=1e-4)
+
+
 PEER = """
 import numpy as np, pandas as pd
 from photic.models.pigments.laws import CHLOROPHYLL_LAWS
@@ -130,5 +178,7 @@ if __name__ == "__main__":
         gaussians(plumes.spectra)
         stacked_constraints()
         component_search(plumes)
+    training(plumes)
+    comparing(plumes)
     with tempfile.TemporaryDirectory() as scratch:
         file_jobs(Path(scratch))

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from photic.models.grouping import group_rows
+
 _BLOCK_CELLS = 1 << 17  # Distances are worked through in blocks that stay in the cache.
 
 
@@ -76,12 +78,6 @@ class KernelModel:
         return cls(svr.support_vectors_, svr.dual_coef_[0], np.asarray(svr.intercept_[0]), float(svr.gamma))
 
 
-def _group_members(groups: np.ndarray) -> list[np.ndarray]:
-    """The rows of each group."""
-    order = np.argsort(groups, kind="stable")
-    return np.split(order, np.unique(groups[order], return_index=True)[1][1:])
-
-
 def ridge_residuals(
     gram: np.ndarray, targets: np.ndarray, ridges: Sequence[float], groups: np.ndarray | None = None
 ) -> np.ndarray:
@@ -96,7 +92,7 @@ def ridge_residuals(
     if groups is None:
         weights /= (shrink @ (vectors**2).T)[:, :, None]
     else:
-        for rows in _group_members(groups):
+        for rows in group_rows(groups):
             blocks = (vectors[rows] * shrink[:, None, :]) @ vectors[rows].T
             weights[:, rows] = np.linalg.solve(blocks, weights[:, rows])
     return weights.reshape(len(ridges), *targets.shape)

@@ -27,11 +27,14 @@ class Novelty(ArrayFields):
 
     def distance(self, features: np.ndarray) -> np.ndarray:
         """In units of the limit, so above 1 is unfamiliar. NaN for a row with a missing value."""
-        nearest = np.empty(len(features))
+        # One product gives |x - r|^2 - |x|^2 for each reference r, which is enough to find the nearest.
+        references = np.vstack([-2 * self.references.T, (self.references**2).sum(axis=1)])
+        squared = np.empty(len(features))
         for block in row_blocks(len(features), len(self.references)):
-            coordinates = self._coordinates(features[block])
-            nearest[block] = squared_distances(coordinates, self.references).min(axis=1)
-        return np.sqrt(nearest) / self.limit
+            own = self._coordinates(features[block])
+            nearest = (np.column_stack([own, np.ones(len(own))]) @ references).min(axis=1)
+            squared[block] = nearest + np.einsum("ij,ij->i", own, own)
+        return np.sqrt(np.maximum(squared, 0)) / self.limit
 
     def is_unfamiliar(self, features: np.ndarray) -> np.ndarray:
         return ~(self.distance(features) <= 1)

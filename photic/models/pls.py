@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from photic.dsp.pls_path import coefficient_path, left_out_predictions
+_NEGLIGIBLE_SHARE = 1e-14
 
 
 class PlsPath(NamedTuple):
@@ -17,38 +17,34 @@ class PlsPath(NamedTuple):
         return features @ self.coefficients + self.intercepts
 
 
-def _principal_axes(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The axes, and the centred rows along them."""
-    centred = np.asarray(features, float) - features.mean(axis=0, dtype=float)
-    if centred.shape[1] > len(centred):
-        axes = np.linalg.svd(centred, full_matrices=False).Vh.T
-    else:
-        axes = np.linalg.eigh(centred.T @ centred).eigenvectors
-    return axes, centred @ axes
-
-
 def fit_pls(features: np.ndarray, target: np.ndarray, components: int) -> PlsPath:
     """As scikit-learn's `PLSRegression(k, scale=False)`, for k = 1 to `components`."""
     return fit_pls_each(features, target.reshape(-1, 1), components)[0]
 
 
 def fit_pls_each(features: np.ndarray, targets: np.ndarray, components: int) -> list[PlsPath]:
-    """A separate model for each column of `targets`."""
-    axes, scores = _principal_axes(features)
-    variances, paths = (scores**2).sum(axis=0), []
-    for target in targets.T:
-        cross = (target - target.mean()) @ scores
-        coefficients = axes @ coefficient_path(variances, cross, components).T
-        paths.append(PlsPath(coefficients, target.mean() - features.mean(axis=0) @ coefficients))
-    return paths
+    """A separate model for each column of `targets`, from the rows in which it is not NaN."""
+    is_known = np.isfinite(targets.T)
+    shares = is_known / is_known.sum(axis=1, keepdims=True)
 
+    def centre(values: np.ndarray) -> np.ndarray:
+        """Each target's row of values about their mean, and zero where that target is unknown."""
+        return is_known * (values - (shares * values).sum(axis=1, keepdims=True))
 
-def pls_leave_one_out(features: np.ndarray, targets: np.ndarray, components: int) -> np.ndarray:
-    """Each row predicted without itself: (rows, components), or (rows, targets, components)."""
-    _, scores = _principal_axes(features)
-    variances = (scores**2).sum(axis=0)
-    predicted = [
-        target.mean() + left_out_predictions(variances, scores, target - target.mean(), components)
-        for target in np.asarray(targets, float).reshape(len(scores), -1).T
+    centred, known = features - features.mean(axis=0, dtype=float), np.where(is_known, targets.T, 0.0)
+    cross, negligible = centre(known) @ centred, _NEGLIGIBLE_SHARE * np.vdot(centred, centred)
+    steps, rotations, loadings = np.zeros((3, components, *cross.shape))
+    for component in range(components):
+        overlaps = np.einsum("ctf,tf->ct", loadings[:component], cross)
+        rotation = rotations[component] = cross - np.einsum("ct,ctf->tf", overlaps, rotations[:component])
+        scores = centre(rotation @ centred.T)
+        variance, length = ((values**2).sum(axis=1, keepdims=True) for values in (scores, rotation))
+        variance[variance <= negligible * length] = np.inf
+        covariance = (rotation * cross).sum(axis=1, keepdims=True)
+        steps[component], loadings[component] = rotation * covariance / variance, scores @ centred / variance
+        cross = cross - covariance * loadings[component]
+    paths = steps.cumsum(axis=0).transpose(1, 2, 0)
+    return [
+        PlsPath(path, share @ target - share @ features @ path)
+        for path, share, target in zip(paths, shares, known, strict=True)
     ]
-    return np.stack(predicted, axis=1).reshape(*targets.shape, components)

@@ -6,10 +6,11 @@ from sklearn.cross_decomposition import PLSRegression
 from sklearn.metrics import r2_score
 from sklearn.svm import SVR
 
+from photic.dsp.pls_left_out import pls_leave_one_out
 from photic.formats.bundle import Bundle, load_bundle, save_bundle
 from photic.models import kernel, regression_scores
 from photic.models.novelty import Novelty, fit_novelty
-from photic.models.pls import fit_pls, pls_leave_one_out
+from photic.models.pls import fit_pls, fit_pls_each
 
 
 def problem(rows=30, columns=12, seed=0):
@@ -77,3 +78,13 @@ def test_scores():
     assert regression_scores.median_absolute_percent(measured, predicted) == pytest.approx(10)
     assert regression_scores.mean_percent(measured, predicted) == pytest.approx(40 / 3)
     assert regression_scores.bias(measured, predicted) == pytest.approx(0.325)
+
+
+def test_pls_of_several_targets_fits_each_to_the_rows_that_have_it():
+    rng = np.random.default_rng(5)
+    features = 3 + rng.normal(size=(30, 12))
+    targets = np.where(rng.random((30, 3)) < 0.3, np.nan, features @ rng.normal(size=(12, 3)))
+    for target, path in zip(targets.T, fit_pls_each(features, targets, 4), strict=True):
+        rows = np.isfinite(target)
+        expected = PLSRegression(4, scale=False).fit(features[rows], target[rows]).predict(features)
+        np.testing.assert_allclose(path.predict(features)[:, -1], expected, atol=1e-9)

@@ -1,5 +1,6 @@
 """Find each water station's plaque, water and sky files."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ class Station:
 
 
 def _visible(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    return [folder / name for name in sorted(os.listdir(folder)) if not name.startswith(".")]  # noqa: PTH208
 
 
 def station_folders(folder: Path) -> Iterator[Path]:
@@ -47,25 +48,27 @@ def find_stations(folder: Path, selections: Mapping[str, str]) -> list[Station]:
     if not lists:
         files = {view: [path for path in spectra if view_in_name(path.name) == view] for view in WATER_VIEWS}
         return [Station(name, files)]
-    stations = []
+    stations, by_name = [], {path.name: path for path in spectra}
     for path, roles in lists.items():
         groups = list(dict.fromkeys(role.group for role in roles))
         for group in groups:
             parts = [name, *[path.stem] * (len(lists) > 1), *[group] * (len(groups) > 1)]
             own = [role for role in roles if role.group == group]
             files = {
-                view: [_listed(role, spectra, folder) for role in own if role.view == view]
+                view: [_listed(role, by_name, folder) for role in own if role.view == view]
                 for view in WATER_VIEWS
             }
             stations.append(Station("/".join(parts), files, path))
     return stations
 
 
-def _listed(role: Role, spectra: list[Path], folder: Path) -> Path:
+def _listed(role: Role, spectra: Mapping[str, Path], folder: Path) -> Path:
     """A list made on Windows may spell a name in another case, or name the file that was exported."""
+    if role.file in spectra:
+        return spectra[role.file]
     if (exact := folder / Path(role.file).name).is_file():
         return exact
-    alike = [path for path in spectra if file_key(path.name)[1:] == file_key(role.file)[1:]]
+    alike = [path for name, path in spectra.items() if file_key(name)[1:] == file_key(role.file)[1:]]
     return alike[0] if len(alike) == 1 else exact
 
 

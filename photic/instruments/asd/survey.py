@@ -21,6 +21,7 @@ from photic.threads import map_on_cores
 FOLDS = 5
 _MOST_FRACTION, _MOST_PERCENT = 1.5, 150
 _LEVEL_ROWS = 1000
+_BRIGHT_SHARE = 0.25  # The scale is judged by more than this share of the values.
 _THREADED_SIZE = 50_000  # Over smaller arrays, threads only fight for the interpreter.
 
 
@@ -117,12 +118,13 @@ def _as_fractions(survey: Survey) -> Survey:
     quiet = within(library.wavelengths_nm, (400, 1300))  # Clear of the water-vapour bands, which hold noise.
     sample = library.spectra[:: len(library.spectra) // _LEVEL_ROWS + 1]
     values = sample[:, quiet] if quiet.any() else sample
-    level = np.quantile(finite, 0.75) if len(finite := values[np.isfinite(values)]) else 0
-    if level > _MOST_PERCENT:
+    bright = _BRIGHT_SHARE * np.count_nonzero(np.isfinite(values))
+    if np.count_nonzero(values > _MOST_PERCENT) > bright:
+        level = np.median(values[values > _MOST_PERCENT])
         raise PhoticError(
             f"{library.source} holds values near {level:.0f}: not reflectance, even in percent."
         )
-    if level > _MOST_FRACTION:
+    if np.count_nonzero(values > _MOST_FRACTION) > bright:
         survey.library = replace(library, spectra=library.spectra / 100)
         survey.notes.append("The reflectance is in percent, and was divided by 100.")
     return survey

@@ -19,6 +19,7 @@ from photic.formats.table_blocks import BLOCK_BYTES, read_blocks
 from photic.formats.text_table import TextTable, read_table
 from photic.instruments.pigments import columns
 from photic.instruments.pigments.samples import LABELS, Reading, Samples, check_alike, is_known, join
+from photic.models.grouping import encode
 from photic.models.pigments.choices import Quantity
 from photic.models.pigments.spectra import Spectra
 from photic.threads import one_ahead
@@ -110,13 +111,13 @@ def _by_wavelength(
     """The spectra and labels of a table whose wavelengths run down a column."""
     ids = about.get("id", np.full(len(table), ""))
     ids = ids if is_known(ids) else np.full(len(table), Path(table.source).stem)
-    _, first, sample = np.unique(ids, return_index=True, return_inverse=True)
-    sample_of_row = first.argsort().argsort()[sample]
+    sample_of_row = encode(ids)[1]
     absorption = _long_spectra(table, wavelength, sample_of_row, reading)
     names = [name for name in table.numeric_names() if name != wavelength]
     has_named_quantity = any(columns.find(table, *each) for each in columns.ABSORPTION_ALIASES.values())
     if has_named_quantity or isinstance(table, SeabassTable) or not (reading.quantity and names) or about:
-        return absorption, {name: values[np.sort(first)] for name, values in {**about, "id": ids}.items()}
+        first = np.unique(sample_of_row, return_index=True)[1]
+        return absorption, {name: values[first] for name, values in {**about, "id": ids}.items()}
     # As a spectrophotometer saves them: a column for each sample.
     rows, wavelengths_nm, band = _bands_of_rows(table, wavelength, sample_of_row)
     values = columns.absorption_numbers(table, names, reading.absorption_units)[rows[band.argsort()]].T

@@ -9,6 +9,7 @@ from photic.models.pigments import laws, optics
 from photic.models.pigments.hplc import FLOOR_MG_M3, PIGMENTS
 from photic.models.pigments.method import Arrays, Fitted, Inputs, Method, Options, alike_columns
 from photic.models.pigments.spectra import VISIBLE_NM, Spectra
+from photic.models.pls import fit_pls_each
 from photic.models.regression_scores import correlation
 from photic.threads import map_on_cores
 
@@ -102,7 +103,7 @@ def component_scores(
 
     Returns their means over the repeats, as (targets, 1 to 15 components).
     """
-    from photic.models.pls import pls_leave_one_out
+    from photic.dsp.pls_left_out import pls_leave_one_out
 
     def scores(seed: int) -> list[np.ndarray]:
         rows = np.random.default_rng(seed).permutation(len(features))[: len(features) * 3 // 4]
@@ -139,29 +140,25 @@ class Pls(Method):
         if options.components:
             return np.full(len(names), options.components)
         if options.tuning == "search":
-            return search_components(features, measured, options.search_repeats)
+            counts = np.empty(len(names), int)
+            for rows, columns in alike_columns(measured > 0):
+                own = measured[np.ix_(rows, columns)]
+                counts[columns] = search_components(features[rows], own, options.search_repeats)
+            return counts
         table = dict(zip(PIGMENTS, _PAPER_COMPONENTS[self.variant.replace("olci", "meris")], strict=True))
         return np.array([table[name] for name in names])
 
     def fit(self, inputs: Inputs, targets: Arrays, groups: np.ndarray | None, options: Options) -> Fitted:
-        from photic.models.pls import fit_pls_each
-
         values, names = inputs.spectra.values, list(targets)
         measured = np.column_stack(list(targets.values()))
         order = {"d2": 2, "d4": 4}.get(self.variant)
         matrix = derivative_matrix(order) if order else np.eye(values.shape[1])
         features = values @ matrix
-        coefficients, intercepts = np.empty((features.shape[1], len(names))), np.empty(len(names))
-        counts = np.empty(len(names), int)
-        for rows, columns in alike_columns(measured > 0):
-            own = measured[np.ix_(rows, columns)]
-            counts[columns] = self._counts([names[c] for c in columns], features[rows], own, options)
-            counts[columns] = np.minimum(counts[columns], features.shape[1])
-            paths = fit_pls_each(features[rows], own, counts[columns].max())
-            for column, path in zip(columns, paths, strict=True):
-                last = counts[column] - 1
-                coefficients[:, column] = path.coefficients[:, last]
-                intercepts[column] = path.intercepts[last]
+        counts = np.minimum(self._counts(names, features, measured, options), features.shape[1])
+        paths = fit_pls_each(features, np.where(measured > 0, measured, np.nan), counts.max())
+        chosen = list(zip(paths, counts - 1, strict=True))
+        coefficients = np.column_stack([path.coefficients[:, last] for path, last in chosen])
+        intercepts = np.array([path.intercepts[last] for path, last in chosen])
         arrays = {"coefficients": matrix @ coefficients, "intercepts": intercepts}
         return Fitted(names, arrays, {"components": dict(zip(names, counts.tolist(), strict=True))})
 

@@ -1,7 +1,7 @@
-"""Single-response partial least squares in the eigenbasis of X'X, for every number of components at once.
+"""Leave-one-out predictions of single-response partial least squares, without refitting.
 
-There the covariance is diagonal, and leaving a row out changes it by rank one. So a component costs
-O(features) for each left-out row, where a refit costs O(rows x features).
+In the eigenbasis of X'X the covariance is diagonal, and leaving a row out changes it by rank one.
+So a component costs O(features) for each left-out row, where a refit costs O(rows x features).
 """
 
 import numpy as np
@@ -49,13 +49,6 @@ def _find_path(
             loading[index] *= inverse
 
 
-def coefficient_path(variances: np.ndarray, cross: np.ndarray, components: int) -> np.ndarray:
-    """(components, features), for X'X = diag(variances) and X'y = cross."""
-    work = np.empty((3, components, len(cross)))
-    _find_path(variances, np.zeros_like(cross), cross.copy(), _NEGLIGIBLE_SHARE * variances.max(), work)
-    return work[0]
-
-
 @kernel(fastmath=True)
 def _leave_each_out(
     variances: np.ndarray,
@@ -79,12 +72,23 @@ def _leave_each_out(
             predicted[row, component] = gain * _dot(scores[row], path[component]) - centred[row] / (rows - 1)
 
 
-def left_out_predictions(
-    variances: np.ndarray, scores: np.ndarray, centred: np.ndarray, components: int
-) -> np.ndarray:
-    """(rows, components): each row's centred target, from a fit to the other rows' `scores`."""
-    size, predicted = len(variances), np.empty((len(centred), components))
+def _principal_scores(features: np.ndarray) -> np.ndarray:
+    """The centred rows along their principal axes."""
+    centred = np.asarray(features, float) - features.mean(axis=0, dtype=float)
+    if centred.shape[1] > len(centred):
+        return centred @ np.linalg.svd(centred, full_matrices=False).Vh.T
+    return centred @ np.linalg.eigh(centred.T @ centred).eigenvectors
+
+
+def pls_leave_one_out(features: np.ndarray, targets: np.ndarray, components: int) -> np.ndarray:
+    """Each row predicted without itself: (rows, components), or (rows, targets, components)."""
+    scores = _principal_scores(features)
+    variances, by_target = (scores**2).sum(axis=0), np.asarray(targets, float).reshape(len(scores), -1).T
     negligible = _NEGLIGIBLE_SHARE * variances.max()
-    scratch = np.empty((3, components, size)), np.empty((2, size))
-    _leave_each_out(variances, scores, centred @ scores, centred, negligible, *scratch, predicted)
-    return predicted
+    scratch = np.empty((3, components, len(variances))), np.empty((2, len(variances)))
+    predicted = np.empty((len(by_target), len(scores), components))
+    for target, own in zip(by_target, predicted, strict=True):
+        centred = target - target.mean()
+        _leave_each_out(variances, scores, centred @ scores, centred, negligible, *scratch, own)
+        own += target.mean()
+    return predicted.swapaxes(0, 1).reshape(*targets.shape, components)
