@@ -9,6 +9,7 @@ from photic.dsp.resample import on_grid
 from photic.errors import PhoticError, UsageError
 from photic.formats.asd.binary import has_signature
 from photic.formats.asd.files import read_spectrum
+from photic.formats.asd.spectrum import SHORTEST_NM
 
 _MAX_FRACTION = 1.5
 
@@ -35,7 +36,11 @@ def load_panel(source: str | Path | float) -> Panel:
     with path.open("rb") as file:
         is_binary = has_signature(file.read(512))
     wavelengths_nm, values = _from_binary(path) if is_binary else _from_table(path)
-    if len(values) < 2 or not (np.diff(wavelengths_nm) > 0).all() or wavelengths_nm[-1] < 300:
+    if (
+        len(values) < 2
+        or not (np.diff(wavelengths_nm, prepend=SHORTEST_NM) > 0).all()
+        or wavelengths_nm[-1] < 300
+    ):
         raise PhoticError(f"{path} must list each wavelength once, in nm, and its reflectance beside it.")
     # Headings are not trusted: a real certificate that says [%] holds fractions.
     values = values / 100 if values.max() > _MAX_FRACTION else values

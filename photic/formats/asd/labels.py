@@ -9,7 +9,7 @@ import numpy as np
 from photic.errors import PhoticError
 from photic.formats.asd.selection import FileIndex
 from photic.formats.label_spelling import one_spelling
-from photic.formats.table_layout import name_key
+from photic.formats.names import name_key
 from photic.formats.text_table import TextTable, read_table
 
 LABEL_ALIASES = {

@@ -9,16 +9,18 @@ import numpy as np
 
 from photic.errors import PhoticError
 from photic.formats.asd.labels import Labels, label_columns
+from photic.formats.asd.spectrum import SHORTEST_NM
 from photic.formats.label_spelling import one_spelling
+from photic.formats.names import name_key
 from photic.formats.seabass import SeabassTable, is_seabass, read_seabass
 from photic.formats.simulated import cells_say_simulated, is_simulated
 from photic.formats.table import Table
-from photic.formats.table_layout import name_key
 from photic.formats.text_table import TextTable, read_table
 
 _NAMES = ("file", "id", "name", "station", "sample")
 _WAVELENGTHS = ("wavelength", "wavelength_nm", "wavelengths", "wl", "nm", "lambda")
 _WAVELENGTH_ENDING = re.compile(r"(?<![\d.])(\d+(?:\.\d+)?(?:e\+?0?\d)?)(?:nm)?$")
+_LONGEST_NM = 1e5
 _BITS = re.compile(r"(\d{1,10})(?:\.0)?")
 _HIGHEST_FILL = {"reflectance": -999, "rrs": -1}
 """No measurement is this negative: such a value stands for none."""
@@ -66,8 +68,8 @@ def read_library(path: Path, quantity: str) -> Library:
         )
     if len(library.wavelengths_nm) < 4 or not len(library.names):
         raise PhoticError(f"{path} needs at least one spectrum, of at least 4 bands.")
-    if not (np.diff(library.wavelengths_nm) > 0).all() or not 100 < library.wavelengths_nm[-1] < 1e5:
-        raise PhoticError(f"{path} must give each wavelength once, in nm.")
+    if not (np.diff([SHORTEST_NM, *library.wavelengths_nm, _LONGEST_NM]) > 0).all():
+        raise PhoticError(f"{path} must give each wavelength once, in nm, with no thousands mark.")
     library.spectra[library.spectra <= _HIGHEST_FILL[quantity]] = np.nan
     return (
         replace(library, simulated=True)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 MAX_CHANNELS = 20_000
+SHORTEST_NM = 100
+"""A wavelength under this is in other units, or had its thousands mark taken for a decimal one."""
 COSINE_RECEPTOR_DEG = 180
 QUANTITY_UNITS = {
     "reflectance": "1",

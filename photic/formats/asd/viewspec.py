@@ -11,6 +11,7 @@ from photic.errors import PhoticError
 from photic.formats.asd.spectrum import (
     COSINE_RECEPTOR_DEG,
     MAX_CHANNELS,
+    SHORTEST_NM,
     Ranging,
     Spectrum,
     position_degrees,
@@ -55,6 +56,10 @@ def parse_export(data: bytes, name: str) -> list[Spectrum]:
     wavelengths_nm, *spectra = np.ascontiguousarray(numbers[np.argsort(numbers[:, 0])].T)
     if not (wavelengths_nm[1:] > wavelengths_nm[:-1]).all() or not np.isfinite(wavelengths_nm).all():
         raise PhoticError(f"{name} has a missing or repeated wavelength. Export it again.")
+    if wavelengths_nm[0] < SHORTEST_NM:
+        raise PhoticError(
+            f"{name} has the wavelength {wavelengths_nm[0]:g}. Give nm, with no thousands mark."
+        )
     if not text.endswith("\n") and wavelengths_nm[-1] % 25:  # Every instrument's range ends on such a number.
         raise PhoticError(f"{name} is cut short at {wavelengths_nm[-1]:g} nm. Copy it again.")
     descriptions = text[: columns.start()].split(_OPENING)[1:]

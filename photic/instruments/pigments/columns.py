@@ -9,7 +9,7 @@ import polars as pl
 
 from photic.errors import PhoticError, UsageError
 from photic.formats import spellings
-from photic.formats.table_layout import name_key
+from photic.formats.names import name_key
 from photic.formats.text_table import TextTable
 
 # Letter case and punctuation do not count. `chl` is fluorometric and `TChl` is a + b + c: neither is here.

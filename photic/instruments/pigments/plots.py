@@ -43,7 +43,7 @@ def draw_all(comparison: Comparison, path_for: Callable[[str], Path]) -> None:
         rows, columns = panel_grid(len(predictions) + 1, 3)
         with figure(path_for("ternary"), (3.6 * columns, 3.4 * rows)) as drawing:
             _draw_ternaries(drawing, predictions, rows, columns)
-    if len(comparison.trials) > len(comparison.scores):
+    if comparison.holdout == "ratios" or len(comparison.trials) > len(comparison.scores):
         _draw_repeats(comparison, predictions, path_for(comparison.holdout))
 
 

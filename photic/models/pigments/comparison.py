@@ -28,6 +28,7 @@ APH_SHAPE = "aph-shape"
 """In place of a method: how well a reconstruction gives a_ph(L)/a_ph(443)."""
 _SHAPE_NM = np.array([443.0, 412, 490, 510, 555, 670])
 _SHAPE_NAMES = [f"aph{nm:.0f}/aph443" for nm in _SHAPE_NM[1:]]
+_MOST_PICTURED_SHARE = 0.8  # A larger training share leaves too few rows to draw.
 _USUAL_METHODS = {
     "pigments": ("default", "published", "chl-law", "gaussian", "pls"),
     "sizes": ("default", "published", "three-component", "svr2"),
@@ -231,6 +232,8 @@ def compare(
     with closing(map_on_cores(run, folds, progress)) as finished:
         for trial in trials:
             pooled = _pool([next(finished) for _ in trial.held_out])
+            if not trial.training_share > _MOST_PICTURED_SHARE:
+                pictured = pooled
             for (route, target), arrays in pooled.items():
                 results[(*route, target, trial.training_share)].append(score(*arrays))
-    return Comparison(task, "another table" if against else holdout, *_tabulate(results), pooled)
+    return Comparison(task, "another table" if against else holdout, *_tabulate(results), pictured)

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from photic.asd import process, read_spectra, read_spectrum
+from photic.calibration.panel import load_panel
 from photic.errors import PhoticError
+from photic.formats.asd.library import read_library
 
 CLEAR_LAKE = "asd/water/triplets/20190807_ClearLake_P1S1_1/Spec00001.asd.txt"
 
@@ -97,3 +99,11 @@ def test_a_cell_moved_to_another_row_is_refused(tmp_path):
     (tmp_path / "a.txt").write_text("Wavelength\ta.asd\n350\t0.1\t351\n0.2\n352\t0.3\n")
     with pytest.raises(PhoticError):
         read_spectra(tmp_path / "a.txt")
+
+
+@pytest.mark.parametrize("read", [read_spectra, load_panel, lambda path: read_library(path, "reflectance")])
+def test_a_thousands_mark_in_the_wavelengths_is_not_taken_for_a_decimal_one(tmp_path, read):
+    rows = "".join(f"{nm}\t0.25\n" for nm in ("998", "999", "1.000", "1.001"))
+    (path := tmp_path / "a.txt").write_text(f"Wavelength\ta.asd\n{rows}")
+    with pytest.raises(PhoticError, match="nm"):
+        read(path)
