@@ -13,6 +13,7 @@ from photic.errors import PhoticError
 from photic.formats import spellings
 from photic.formats.cnv import Cnv, read_cnv
 from photic.formats.long_text import first_lines, line_blocks
+from photic.formats.names import name_key
 from photic.formats.ship_lines import (
     VARIABLES,
     DateOrder,
@@ -22,7 +23,6 @@ from photic.formats.ship_lines import (
     ship_values,
 )
 from photic.formats.table import NO_TIME
-from photic.formats.table_layout import name_key
 from photic.formats.text_table import TextTable, read_table
 from photic.formats.time_zones import utc_ns
 

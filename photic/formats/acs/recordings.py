@@ -13,7 +13,7 @@ from photic.formats.acs.device import Device
 from photic.formats.acs.packets import Framer, Packets, wrap_packet
 from photic.formats.acs.spectra import Spectra
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 2 << 20
 _HEAD_BYTES, _SAMPLE_BYTES = 4096, 1 << 18
 _CSPP_CHUNK = struct.Struct(">cIHH")
 _CSPP_HEADER = re.compile(rb"[Ss][\x40-\x7f]...[\x00-\x9c].[\x00-\x7f].", re.DOTALL)

@@ -14,8 +14,8 @@ from photic.formats.acs.device import METER_TYPE, Device, parse_device
 from photic.formats.acs.packets import wrap_packet
 from photic.formats.acs.spectra import Spectra
 from photic.formats.long_text import first_lines, line_blocks
+from photic.formats.names import name_key
 from photic.formats.table import NO_TIME
-from photic.formats.table_layout import name_key
 from photic.threads import core_count, map_on_threads
 
 _MOST_THREADS = 4  # More would only wait for the one that reads the lines.

@@ -135,9 +135,8 @@ class _Job:
         ]
 
     def tables(self, progress: Progress) -> Iterator[Table]:
-        """Reading, correcting, binning and the caller's own work each have a thread."""
         report = self.report
-        for table in itertools.chain.from_iterable(one_ahead(self._run(progress))):
+        for table in self._run(progress):
             report.add(table)
             if table.schema.name == report.product:
                 yield self._as_written(table)
@@ -154,10 +153,11 @@ class _Job:
             arrays = arrays | {SIMULATED.name: np.ones(len(table), "u1")}
         return Table(schema, arrays)
 
-    def _run(self, progress: Progress) -> Iterator[list[Table]]:
+    def _run(self, progress: Progress) -> Iterator[Table]:
+        """One thread reads, one corrects, and the caller's bins: a job with bins has little to write."""
         for tables, rows in one_ahead(self._correct(one_ahead(self._source.rows(progress)))):
-            yield tables + self._chain.summarise(rows)
-        yield self._chain.finish()
+            yield from tables + self._chain.summarise(rows)
+        yield from self._chain.finish()
 
     def _correct(self, blocks: Iterator[Rows]) -> Iterator[tuple[list[Table], Rows]]:
         lag_ns, span_ns = round(self._options.lag_s * SECOND_NS), list[int]()

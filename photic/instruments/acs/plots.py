@@ -5,7 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from photic.errors import PhoticError, check_choice
+from photic.formats.figure import figure
 from photic.formats.output import check_picture_output
+from photic.instruments.acs.drawing import DRAWERS
 from photic.instruments.acs.results import Results, load_results
 
 _NEEDED_COLUMN = {"spectra": None, "profile": "depth", "transect": "time"}
@@ -18,9 +20,6 @@ def plot(results: Path | str, output: Path | str, kind: str | None = None) -> No
     `kind` is "spectra", "profile" or "transect"; by default, the one that suits the file.
     Rows that failed their tests are left out, unless all did. Of a large file, every nth row is drawn.
     """
-    from photic.formats.figure import figure  # Not with `photic.acs`: matplotlib is slow to load.
-    from photic.instruments.acs.drawing import DRAWERS
-
     if kind is not None:
         check_choice("kind", kind, DRAWERS)
     check_picture_output(Path(output), [Path(results)])
