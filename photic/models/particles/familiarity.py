@@ -8,17 +8,18 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from photic.dsp.pulse_names import MEAN_NAMES
 from photic.models.grouping import encode, group_rows
 from photic.models.lda import select_by_wilks
+from photic.models.particles.mixture import fit_mixture, seed_clusters
 
 _MOST_CLUSTERS = 128
 _MOST_CLUSTERS_PER_KIND = 24
 _ROWS_PER_CLUSTER = 150
 _MOST_ROWS_PER_KIND = 6000
 _VARIANCE_FLOOR = 3e-4
+_STEPS = 20  # A rough cover will do.
 _WIDEST = 3e38
 
 
@@ -59,26 +60,22 @@ def choose_watched(scaled: np.ndarray, kinds: np.ndarray, names: Sequence[str]) 
 
 
 def fit_familiarity(
-    bounds: np.ndarray, scaled: np.ndarray, kinds: np.ndarray, watched: np.ndarray, seed: int
+    features: np.ndarray, scaled: np.ndarray, kinds: np.ndarray, watched: np.ndarray, seed: int
 ) -> Familiarity:
     """Each kind has clusters of its own, so that a rare one is not lost among the rest."""
-    from sklearn.mixture import GaussianMixture
-
     by_kind = group_rows(kinds)
     most = int(np.clip(_MOST_CLUSTERS // len(by_kind), 1, _MOST_CLUSTERS_PER_KIND))
-    centres, whiteners = [], []
-    with threadpool_limits(1):  # Each thread has its own limit on OpenMP.
-        for rows in by_kind:
-            rows = rows[np.linspace(0, len(rows) - 1, np.clip(len(rows), 2, _MOST_ROWS_PER_KIND), dtype=int)]
-            count = int(np.clip(len(rows) // _ROWS_PER_CLUSTER, 1, most))
-            mixture = GaussianMixture(count, reg_covar=_VARIANCE_FLOOR, max_iter=20, random_state=seed)
-            mixture.fit(scaled[np.ix_(rows, watched)].astype(float))
-            centres.append(mixture.means_)
-            whiteners.append(mixture.precisions_cholesky_)
-    return Familiarity(bounds, watched, np.concatenate(centres), np.concatenate(whiteners))
+    random, mixtures = np.random.default_rng(seed), []
+    for rows in by_kind:
+        evenly = rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ROWS_PER_KIND), dtype=int)]
+        points = scaled[np.ix_(evenly, watched)].astype(float)
+        seeded = seed_clusters(points, int(np.clip(len(points) // _ROWS_PER_CLUSTER, 1, most)), random)
+        mixtures.append(fit_mixture(points, seeded, _STEPS, _VARIANCE_FLOOR))
+    centres, whiteners = zip(*mixtures, strict=True)
+    return Familiarity(_bounds(features), watched, np.concatenate(centres), np.concatenate(whiteners))
 
 
-def familiar_bounds(features: np.ndarray) -> np.ndarray:
+def _bounds(features: np.ndarray) -> np.ndarray:
     """The range that was seen, and as much again on each side."""
     low, high = features.min(axis=0).astype(float), features.max(axis=0).astype(float)
     margin = high - low + 1e-3 * np.maximum(np.abs(low), np.abs(high)) + 1e-30

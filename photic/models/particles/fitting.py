@@ -1,7 +1,6 @@
 """Fit classifiers side by side. Every task has its own random numbers, so the cores change no result."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from photic.models.particles.classifier import Classifier, Manifest
 from photic.models.particles.examples import Examples
-from photic.models.particles.familiarity import Familiarity, choose_watched, familiar_bounds, fit_familiarity
+from photic.models.particles.familiarity import choose_watched, fit_familiarity
 from photic.models.particles.networks import DESIGNS, CommitteeInTraining, Member, fit_sharpness
 from photic.models.particles.recipe import Recipe
 from photic.models.particles.scaling import fit_scaling
@@ -29,32 +28,31 @@ def fit_side_by_side(
     rows = max(len(examples.labels) for examples, _ in tasks)
     epochs = min(recipe.max_epochs, max(_ROW_BUDGET // rows, _LEAST_EPOCHS))
     # The matrices are so small that BLAS's own threads would only get in the way.
-    with threadpool_limits(1), warnings.catch_warnings(), ThreadPoolExecutor(core_count()) as pool:
-        # Rough clusters will do, converged or not. Threads share the filters, so none of them may set this.
-        warnings.filterwarnings("ignore", module="sklearn")
+    with threadpool_limits(1), ThreadPoolExecutor(core_count()) as pool:
         fits = list(pool.map(lambda task: _Fit(task[0], task[1], recipe), tasks))
-        # As one task, since scikit-learn holds the GIL for most of it.
-        familiarities = pool.submit(lambda: [fit.familiarity() for fit in fits])
         for epoch in range(1, epochs + 1):
             improving = [fit for fit in fits if fit.is_improving]
             list(pool.map(Member.run_epoch, [member for fit in improving for member in fit.networks.members]))
             if 3 * epoch >= epochs:  # Under drift, networks that have learnt little can be best by luck.
                 list(pool.map(_Fit.validate, improving, [epoch] * len(improving)))
             progress(epoch, epochs)
-        return list(map(_Fit.classifier, fits, familiarities.result()))
+        return [fit.classifier() for fit in fits]
 
 
 class _Fit:
     def __init__(self, examples: Examples, parts: Parts, recipe: Recipe) -> None:
         self._examples, self._recipe = examples, recipe
         is_training, is_validating = parts.part == TRAIN, parts.part == VALIDATION
-        features, self._kinds = examples.features[is_training], examples.kind_codes[is_training]
-        self._scaling, self._bounds = fit_scaling(features), familiar_bounds(features)
-        self._scaled = self._scaling.apply(features)
+        features, kinds = examples.features[is_training], examples.kind_codes[is_training]
+        self._scaling = fit_scaling(features)
+        scaled = self._scaling.apply(features)
         self._held_out = self._scaling.apply(examples.features[is_validating])
         self._held_out_codes = examples.codes[is_validating]
+        watched = choose_watched(scaled, kinds, examples.feature_names)
+        familiarity = fit_familiarity(features, scaled, kinds, watched, recipe.seed)
+        self._familiarity = familiarity.tuned(self._held_out, recipe.unknown_rate)
         design = DESIGNS[recipe.method]
-        self.networks = CommitteeInTraining(self._scaled, examples.codes[is_training], design, recipe.seed)
+        self.networks = CommitteeInTraining(scaled, examples.codes[is_training], design, recipe.seed)
         self.is_improving = True
         self._best, self._best_epoch, self._least_loss = self.networks.current(), 0, math.inf
 
@@ -66,12 +64,7 @@ class _Fit:
             self._best, self._best_epoch, self._least_loss = committee.sharpened(sharpness), epoch, loss
         self.is_improving = epoch - self._best_epoch < _PATIENCE
 
-    def familiarity(self) -> Familiarity:
-        watched = choose_watched(self._scaled, self._kinds, self._examples.feature_names)
-        found = fit_familiarity(self._bounds, self._scaled, self._kinds, watched, self._recipe.seed)
-        return found.tuned(self._held_out, self._recipe.unknown_rate)
-
-    def classifier(self, familiarity: Familiarity) -> Classifier:
+    def classifier(self) -> Classifier:
         examples = self._examples
         manifest = Manifest(
             examples.classes,
@@ -82,5 +75,5 @@ class _Fit:
             dict(examples.conditions),
             training={**vars(self._recipe), "epochs": self._best_epoch},
         )
-        arrays = self._scaling._asdict() | familiarity._asdict() | self._best.to_arrays()
+        arrays = self._scaling._asdict() | self._familiarity._asdict() | self._best.to_arrays()
         return Classifier.assemble(manifest, arrays)
