@@ -41,7 +41,8 @@ class _Average(NamedTuple):
 
 def is_blank(frames: np.ndarray) -> np.ndarray:
     """Which lines hold nothing but zeros and NaN. No camera's dark level is zero, so these were lost."""
-    blank = ~(frames[:, frames.shape[1] // 2] > 0).any(axis=1)  # One band clears nearly every line.
+    middle_band = frames[:, frames.shape[1] // 2]  # It clears nearly every line.
+    blank = np.count_nonzero(middle_band > 0, axis=1) == 0
     blank[blank] = ~(frames[blank] > 0).any(axis=(1, 2))
     return blank
 

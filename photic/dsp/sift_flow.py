@@ -130,8 +130,9 @@ def propagate(
     # What each pixel's two nodes have heard from above, below, the left and the right.
     heard = np.zeros((lines, samples, 2, 4, labels), np.float32)
     beliefs, room = np.empty((lines, samples, 2, labels), np.float32), np.empty((2, labels), np.float32)
+    prices = np.float32(gamma), np.float32(alpha), np.float32(cap)
     for down, right in islice(cycle(_DIRECTIONS), sweeps):
-        _sweep(costs, centres, down, right, *map(np.float32, (gamma, alpha, cap)), heard, beliefs, room)
+        _sweep(costs, centres, down, right, *prices, heard, beliefs, room)
     return (centres + beliefs.argmin(axis=3) - labels // 2).astype(centres.dtype)
 
 

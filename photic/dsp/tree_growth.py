@@ -11,6 +11,8 @@ import numpy as np
 from photic.dsp.jit import kernel
 
 _SEED_LIMIT = 2**31 - 1
+_Place = int | np.int64
+"""Callers pass no bare literal, for which numba would compile the callee again."""
 
 
 class Tree(NamedTuple):
@@ -114,7 +116,9 @@ def _grow(sample: _Sample, ranked: np.ndarray, tried: int, least_rows: int, room
 
 
 @kernel
-def _push(stack: np.ndarray, height: int, node: int, side: int, start: int, end: int) -> int:
+def _push(
+    stack: np.ndarray, height: _Place, node: _Place, side: _Place, start: _Place, end: _Place
+) -> _Place:
     stack[height, 0], stack[height, 1], stack[height, 2], stack[height, 3] = node, side, start, end
     return height + 1
 
@@ -143,7 +147,7 @@ def _best_split(
             first_total, first_weight = first_total + sample.weighted[row], first_weight + sample.weights[row]
             score = first_total**2 / first_weight + (total - first_total) ** 2 / (weight - first_weight)
             if score > best:
-                middle = np.int64(place) + 1
+                middle = int(np.int64(place)) + 1
                 if sample.columns[feature, row] < sample.columns[feature, lists[feature, middle]]:
                     best_feature, best_middle, best = feature, middle, score
     return best_feature, best_middle, best
@@ -160,7 +164,13 @@ def _next_random(state: np.ndarray) -> int:
 
 @kernel
 def _part(
-    lists: np.ndarray, out: np.ndarray, count: int, start: int, middle: int, end: int, goes_first: np.ndarray
+    lists: np.ndarray,
+    out: np.ndarray,
+    count: int,
+    start: _Place,
+    middle: _Place,
+    end: int,
+    goes_first: np.ndarray,
 ) -> None:
     """Copy a stretch of the first `count` lists, in order, with the rows that go first before `middle`."""
     for feature in range(count):

@@ -128,7 +128,7 @@ class Cube:
 
     def _fill(self, array: np.ndarray, file: BufferedReader, position: int) -> np.ndarray:
         file.seek(self.offset + position)
-        if file.readinto(array.reshape(-1).view(np.uint8)) < array.nbytes:
+        if file.readinto(array.reshape(-1).view(np.uint8).data) < array.nbytes:
             raise PhoticError(f"{self.data_path} is shorter than its header says. Copy it again.")
         return array
 

@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from scipy.ndimage import gaussian_filter, map_coordinates
+from scipy.ndimage import correlate1d, gaussian_filter, map_coordinates
 from scipy.signal import savgol_filter
 from scipy.spatial import ConvexHull
 
@@ -142,6 +142,19 @@ def test_belief_propagation_finds_the_least_energy_on_a_chain():
 
         best = min(itertools.product((-1, 0, 1), repeat=5), key=energy)
         np.testing.assert_array_equal(flow[0, :, layer], centres[0, :, layer] + best)
+
+
+def test_a_descriptor_equals_the_published_recipe():
+    image = gaussian_filter(np.random.default_rng(5).normal(size=(30, 30)), 1)
+    down, across = (gaussian_filter(image, 1, order, mode="nearest") for order in ((1, 0), (0, 1)))
+    strength, turns = np.hypot(down, across), np.arctan2(down, across)[..., None] - np.arange(8) * np.pi / 4
+    planes = strength[..., None] * np.cos(turns).clip(0) ** 9
+    for axis in (0, 1):
+        planes = correlate1d(planes, [0.25, 0.75, 0.75, 0.25], axis, mode="nearest", origin=-1)
+    cells = planes[9:16:2, 12:19:2].ravel()
+    cells = cells.clip(max=0.2 * np.linalg.norm(cells))
+    expected = 255 * cells / (np.linalg.norm(cells) + strength.mean())
+    np.testing.assert_allclose(sift_flow.descriptors(image)[12, 15], expected - 0.5, atol=0.51)
 
 
 def test_sift_flow_finds_a_large_shift_between_unlike_tones():

@@ -30,6 +30,7 @@ from photic.pipelines.specim.scan import Scan, ScanOptions, open_scan
 from photic.progress import Progress, no_progress
 
 _LEAST_SCALE, _MOST_SCALE = 1 / 4, 50
+_LEAST_COVERED = 0.8
 _WORKING_BANDS = 10
 """The flow, and both cameras' components."""
 _WARPED_LINES = 32
@@ -118,13 +119,20 @@ def fuse(
         tiles, worst = _write_tiles(pair, coarse, partial(fused.write, first_band=own_bands), flow, advance)
         _draw(files[3], pair, worst, tiles, simulated)
     write_tables(tiles, files[2], inputs=inputs)
-    notes += mirror_notes
+    notes = [*fine.notes(), *coarse.notes(), *notes, *mirror_notes, *_doubts(tiles)]
+    return Fusion(files, wavelengths_nm, tiles, notes)
+
+
+def _doubts(tiles: Table) -> list[str]:
+    notes = []
     if poor := int(((tiles["correlation"] < POOR_CORRELATION) & (tiles["covered"] > 0)).sum()):
         notes.append(
             f"{poor} of {len(tiles)} tiles match poorly (correlation under {POOR_CORRELATION}). "
             "Look at registration.png, and check the scale and that both scans are of one core."
         )
-    return Fusion(files, wavelengths_nm, tiles, [*fine.notes(), *coarse.notes(), *notes])
+    if (covered := np.average(tiles["covered"], weights=tiles["lines"])) < _LEAST_COVERED:
+        notes.append(f"The SWIR saw only {covered:.0%} of the VNIR's area. Elsewhere, its bands are NaN.")
+    return notes
 
 
 def _bands_below(fine: Scan, coarse: Scan) -> int:
@@ -166,7 +174,8 @@ def _write_tiles(
         write_swir(tile.quality.first_line + start, _warped(coarse, tile.places[start:stop]))
         return stop - start
 
-    qualities, worst = [], []
+    qualities = []
+    worst: list[Tile] = []
     for tile in register_tiles(pair):
         for lines in map_blocks(partial(warp, tile), tile.quality.lines, _WARPED_LINES):
             advance(lines)

@@ -50,9 +50,8 @@ class Outputs(NamedTuple):
 
     @classmethod
     def beside(cls, profile: Path) -> "Outputs":
-        return cls(
-            profile, *(profile.with_name(f"{profile.stem}_{end}") for end in ("maps.hdr", "overview.png"))
-        )
+        maps, overview = (profile.with_name(f"{profile.stem}_{end}") for end in ("maps.hdr", "overview.png"))
+        return cls(profile, maps, overview)
 
 
 class _Product(NamedTuple):

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -6,6 +7,7 @@ import spectral.io.envi as spy
 from scipy.ndimage import gaussian_filter, zoom
 
 from photic import core
+from photic.instruments.specim.registration import fill_holes
 from photic.simulators.specim.core import SimulatedCore
 from photic.simulators.specim.optics import SWIR, VNIR, write_data_set
 from tests.core_support import load, save
@@ -72,6 +74,23 @@ def test_tiles_follow_a_scale_that_is_a_tenth_off(tmp_path, monkeypatch):
     swir = save(tmp_path / "s.hdr", zoom(texture, (1.1, 1, 1)).repeat(2, axis=2), wavelength=[1500, 1510])
     tiles = core.fuse(vnir, swir, tmp_path / "fused", scale=(1, 1), mirror=False).tiles
     np.testing.assert_allclose(tiles["down_px"], 0.1 * (tiles["first_line"] + 50), atol=1)
+
+
+def test_a_swir_scan_that_ends_early_is_reported(tmp_path):
+    texture = 0.3 + 0.1 * gaussian_filter(np.random.default_rng(0).normal(size=(100, 40, 1)), 2).astype("f4")
+    vnir = save(tmp_path / "v.hdr", texture.repeat(2, axis=2), wavelength=[500, 510])
+    swir = save(tmp_path / "s.hdr", texture[:50].repeat(2, axis=2), wavelength=[1500, 1510])
+    fusion = core.fuse(vnir, swir, tmp_path / "fused", scale=(1, 1), mirror=False)
+    assert re.match(r"The SWIR saw only (49|50|51)%", fusion.notes[0])
+    fused = load(fusion.files[0])
+    np.testing.assert_array_equal(fused[..., :2], load(vnir))
+    assert (np.isnan(fused[52:, :, 2:]).all(), np.isnan(fused[2:48, 2:-2]).any()) == (True, False)
+
+
+def test_holes_take_their_nearest_neighbours_value():
+    image = np.arange(6, dtype="f4").repeat(3).reshape(6, 3, 1)
+    image[1:3] = image[5] = np.nan
+    assert fill_holes(image)[..., 0].tolist() == [[value] * 3 for value in (0, 0, 3, 3, 4, 4)]
 
 
 def test_unrelated_scans_are_reported_and_a_swap_is_refused(tmp_path, photic):
