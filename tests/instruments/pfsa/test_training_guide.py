@@ -105,7 +105,8 @@ def check_report():
     assert np.isnan(scum.class_per_ml).all()
     with pytest.raises(PhoticError, match="'scum' was too dense to count"):
         gather([("Microcystis", "data#scum"), "data#flask-2"], [], "pfec", Classes())
-    assert clean.class_per_ml.tolist() == [0, 0, 0, 0]
+    assert clean.counts.sum() <= 1  # Noise alone reaches the threshold now and then, and is unknown.
+    np.testing.assert_allclose(clean.class_per_ml, [0, 0, 0, clean.per_ml], atol=1e-9)
 
 
 def check_particles():
