@@ -1,25 +1,17 @@
-"""The line scanner against its peers: two kernels on one core; growing forests and `core process` on all.
+"""The line scanner's kernels against their peers: on one core, but for growing forests.
 
-It needs onnxruntime, skl2onnx and spectral.
+It needs onnxruntime and skl2onnx.
 """
 
-import subprocess
-import sys
-import tempfile
-import warnings
 from functools import partial
-from pathlib import Path
 
-import core_numpy
 import numpy as np
 import onnxruntime
-from core_scans import PFD4K, write_repeating_scan
 from scipy.signal import savgol_filter
 from skl2onnx import to_onnx
 from sklearn.ensemble import RandomForestRegressor
 from timing import compare
 
-from photic import core
 from photic.dsp.reflectance import reflectance, smoothing_plan, unit_response
 from photic.models.forest import grow_forest
 from photic.simulators.specim.bench import simulated_samples
@@ -54,8 +46,8 @@ def smoothing(samples, bands, lines):
 def forest(rows, bands, pixels):
     optics = Optics("", 1, bands, (400, 2500), 12, 1)
     samples, random = simulated_samples(optics, rows), np.random.default_rng(0)
-    spectra = -np.log10(samples.spectra).astype(np.float32)
-    # Whole numbers sum exactly in any order, so both growers break ties alike.
+    # Rounded, so that both growers see the same ties, and grow one forest.
+    spectra = -np.log10(samples.spectra).round(6).astype(np.float32)
     target = (100 * samples.target * random.normal(1, 0.1, len(spectra))).round()
     grown = RandomForestRegressor(500, max_features=1 / 3, min_samples_split=6, random_state=0, n_jobs=-1)
     job, own = (
@@ -80,30 +72,8 @@ def forest(rows, bands, pixels):
     compare(job, lambda: ours.predict(unseen), "onnxruntime", peer, pixels, "pixels", repeats=3)
 
 
-def processing(folder, gigabytes):
-    """Photic also masks, and maps every index; the peer writes reflectance, one profile and its picture."""
-    scan, ours, theirs = folder / "scan", folder / "ours", folder / "theirs"
-    lines, size = write_repeating_scan(scan, PFD4K, gigabytes)
-    job, peer = f"{size / 1e6:.0f} MB of 1775 x 776", "Spectral Python, NumPy and SciPy"
-
-    def python(*words):
-        return lambda: subprocess.run([sys.executable, *words], check=True, capture_output=True)
-
-    command = python("-m", "photic", "core", "process", scan, "-o", ours)
-    compare(
-        f"`core process`, {job}", command, peer, python(core_numpy.__file__, scan, theirs), lines, "lines", 1
-    )
-    calls = (lambda: core.process(scan, ours)), (lambda: core_numpy.process(scan, theirs))
-    compare(f"`core.process()`, {job}", calls[0], peer, calls[1], lines, "lines", 1)
-    first_lines = [core.open_cube(output / "reflectance.hdr").read(0, 1) for output in (ours, theirs)]
-    np.testing.assert_allclose(*first_lines, rtol=1e-4, atol=1e-5)
-
-
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", module="spectral")
     smoothing(1775, 776, 20)
     smoothing(384, 288, 200)
     forest(300, 206, 10_000)
     forest(1500, 60, 10_000)
-    with tempfile.TemporaryDirectory() as scratch:
-        processing(Path(scratch), 0.3)

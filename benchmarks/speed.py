@@ -17,7 +17,7 @@ AREAS = {
     "PFSA": ["pfsa_features", "pfsa_models", "pfsa_devices"],
     "ac-s": ["acs", "acs_files"],
     "Pigments": ["pigments"],
-    "Cores": ["core", "core_commands"],
+    "Cores": ["core", "core_process", "core_commands"],
     "ASD": ["asd"],
     "Any": ["general"],
 }

@@ -138,8 +138,11 @@ class Cube:
             _release_cache(file, self.offset + stop * self.line_bytes)
 
     def blocks(self) -> Iterator[np.ndarray]:
+        """Each may be overwritten by the next."""
+        room = np.empty((self.block_lines, self.bands, self.samples), self.dtype)
         for start in range(0, self.lines, self.block_lines):
-            yield self.read(start, min(start + self.block_lines, self.lines))
+            count = min(self.block_lines, self.lines - start)
+            yield self.read(start, start + count, room[:count])
 
 
 def _release_cache(file: BinaryIO, size: int) -> None:

@@ -1,11 +1,13 @@
 """A recorded scan to reflectance, masks, maps, a depth profile and a picture."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -22,10 +24,12 @@ from photic.formats.table import Schema, Table
 from photic.instruments.specim.blocks import Room, map_blocks, prepare_folder
 from photic.instruments.specim.doubts import Doubts
 from photic.instruments.specim.overview import Overview
-from photic.models.grain_size.model import CoreModel, load_model
 from photic.pipelines.specim.lines import DEPTH, FLAGS, LINE, VALID, LineProcessor, Lines, check_model
 from photic.pipelines.specim.scan import PIXEL_FLAGS, Scan, ScanOptions, open_scan
 from photic.progress import Progress, no_progress
+
+if TYPE_CHECKING:  # A model needs HDF5, which a scan without one does not.
+    from photic.models.grain_size.model import CoreModel
 
 
 @dataclass(frozen=True)
@@ -45,11 +49,11 @@ class Outputs(NamedTuple):
     transforms: Sequence[str] = ()
 
     @classmethod
-    def within(cls, folder: Path) -> "Outputs":
+    def within(cls, folder: Path) -> Outputs:
         return cls(folder / "profile.csv", folder / "maps.hdr", folder / "overview.png")
 
     @classmethod
-    def beside(cls, profile: Path) -> "Outputs":
+    def beside(cls, profile: Path) -> Outputs:
         maps, overview = (profile.with_name(f"{profile.stem}_{end}") for end in ("maps.hdr", "overview.png"))
         return cls(profile, maps, overview)
 
@@ -90,6 +94,8 @@ def process(
 
 
 def model_and_files(model: CoreModel | Path | str) -> tuple[CoreModel, list[Path]]:
+    from photic.models.grain_size.model import CoreModel, load_model
+
     return (model, []) if isinstance(model, CoreModel) else (load_model(model), [Path(model)])
 
 

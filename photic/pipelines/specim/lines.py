@@ -1,7 +1,10 @@
 """What becomes of each line: masks, smoothed reflectance, indices, predictions and a row of the profile."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,7 +13,6 @@ from photic.dsp.core_indices import Index, band_mean, bind_index, nearest_band
 from photic.dsp.reflectance import copying_plan, mean_spectra, reflectance, smoothing_plan
 from photic.errors import PhoticError
 from photic.formats.table import Column
-from photic.models.grain_size.model import CoreModel
 from photic.pipelines.specim.scan import (
     BAD_PIXEL,
     CRACK_OR_LINER,
@@ -20,6 +22,9 @@ from photic.pipelines.specim.scan import (
     Bands,
     Scan,
 )
+
+if TYPE_CHECKING:  # A model needs HDF5, which a scan without one does not.
+    from photic.models.grain_size.model import CoreModel
 
 LINE_FLAGS = ("lost", "saturated", "outside_core", "mostly_masked", "unfamiliar")
 
