@@ -13,7 +13,6 @@ from photic.formats.table_layout import Layout
 
 _ROW = "row"
 _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
-_PLAIN_NUMBER = re.compile(r"([+-]?\d*\.?\d+([eE][+-]?\d+)?|(?i:nan))?")
 
 
 class Body:
@@ -40,11 +39,8 @@ class Body:
 
     def _read_quickly(self) -> pl.DataFrame:
         """Columns that begin with plain numbers are parsed as such, unless any turns out to hold more."""
-        numeric = set(range(self._width)) if self._layout.decimal_mark in (".", None) else set()
-        for row in self._layout.sample[:20]:
-            numeric -= {position for position, cell in enumerate(row) if not _PLAIN_NUMBER.fullmatch(cell)}
         try:
-            return self._read(numeric)
+            return self._read(self._layout.plain_numbers)
         except PhoticError:
             return self._read(())
 
@@ -72,20 +68,26 @@ class Body:
             ) from error
 
     def _without_other_rows(self, cells: pl.DataFrame) -> pl.DataFrame:
-        first, *others = cells.get_columns()
-        is_other = first.is_null() if first.dtype == pl.Float64 else first.str.contains("^(#.*|```|\x1a?)$")
+        """Each test begins with the first column, since filtering thousands of columns is slow."""
+        first = cells["0"]
+        is_odd = first.is_null() if first.dtype == pl.Float64 else first.str.contains("^(#.*|```|\x1a?)$")
         cells = cells.with_row_index(_ROW)
-        suspects = cells.filter(is_other)
-        is_empty = pl.all_horizontal(pl.col(pl.Float64).is_null(), pl.col(pl.String).exclude("0") == "")
-        is_note = pl.col("0").cast(pl.String).str.contains("^# " if self._layout.separator != " " else "^#$")
-        dropped = suspects.filter(is_empty | is_note)[_ROW]
-        names = self._layout.names[:4]
-        if self._layout.has_header and all(
-            column.dtype == pl.String for column in (first, *others)[: len(names)]
-        ):
-            is_header = pl.all_horizontal(pl.col(str(n)) == name for n, name in enumerate(names))
-            dropped = pl.concat([dropped, cells.filter(is_header)[_ROW]])
-        return cells.filter(~pl.col(_ROW).is_in(dropped.implode())) if len(dropped) else cells
+        dropped = []
+        if is_odd.any():
+            is_empty = pl.all_horizontal(pl.col(pl.Float64).is_null(), pl.col(pl.String).exclude("0") == "")
+            is_note = (
+                pl.col("0").cast(pl.String).str.contains("^# " if self._layout.separator != " " else "^#$")
+            )
+            dropped.append(cells.filter(is_odd).filter(is_empty | is_note)[_ROW])
+        names = {str(position): name for position, name in enumerate(self._layout.names[:4])}
+        if self._layout.has_header and all(cells[column].dtype == pl.String for column in names):
+            is_header = pl.all_horizontal(pl.col(column) == name for column, name in names.items())
+            dropped.append(cells.select(_ROW, *names).filter(is_header)[_ROW])
+        return (
+            cells.filter(~pl.col(_ROW).is_in(pl.concat(dropped).implode()))
+            if any(map(len, dropped))
+            else cells
+        )
 
     def text(self, position: int) -> pl.Series:
         """As written: `007` stays `007`."""
@@ -95,22 +97,18 @@ class Body:
 
     def numbers(self, positions: Sequence[int], dtype: DTypeLike) -> np.ndarray:
         """Raises `BadCell`, whose index counts down each of these columns in turn."""
-        values = np.empty((len(positions), len(self.lines)), dtype)
-        spelt = [
-            index for index, position in enumerate(positions) if self._columns[position].dtype == pl.String
-        ]
-        for index in {*range(len(positions))} - {*spelt}:
-            values[index] = self._columns[positions[index]].to_numpy()
-        if spelt:
-            cells = pl.concat([self._columns[positions[index]] for index in spelt], rechunk=True)
+        columns = [self._columns[position] for position in positions]
+        if spelt := [index for index, column in enumerate(columns) if column.dtype == pl.String]:
+            cells = pl.concat([columns[index] for index in spelt], rechunk=True)
             try:
-                values[spelt] = spellings.parse_numbers(cells, self._layout.decimal_mark).reshape(
-                    len(spelt), -1
-                )
+                parsed = spellings.parse_numbers(cells, self._layout.decimal_mark)
             except spellings.BadCell as bad:
                 column, row = divmod(bad.index, len(self.lines))
                 raise spellings.BadCell(spelt[column] * len(self.lines) + row, str(bad)) from None
-        return np.ascontiguousarray(values.T)
+            for index, values in zip(spelt, np.split(parsed, len(spelt)), strict=True):
+                columns[index] = pl.Series(values)
+        frame = pl.DataFrame({str(index): column for index, column in enumerate(columns)})
+        return np.array(frame.to_numpy().reshape(len(self.lines), len(columns)), dtype, order="C")
 
     def is_mostly_numeric(self, position: int) -> bool:
         column = self._columns[position]

@@ -18,6 +18,7 @@ _SAMPLE_CELLS = 20_000
 _SAMPLE_BYTES = 2 << 20
 # The comma comes late, because a file with another separator may hold decimal commas.
 _SEPARATORS = ("\t", ";", "|", ",", " ")
+_PLAIN_NUMBER = re.compile(r"([+-]?\d*\.?\d+([eE][+-]?\d+)?|(?i:nan))?")
 _UNIT = re.compile(
     r"[(\[].*[)\]]|(1|[^\W\d]\D*)/[^\W\d].*|[^\W\d].*(\^-?|-|⁻)[1-3¹²³]|%|°.?|per .*"
     r"|[nuµμ\ufffdmck]?(m|v|s|g|l|w|hz)|deg\w*( .*)?|psu|dbar|counts|phi|unitless|dimensionless",
@@ -33,9 +34,9 @@ class Layout:
     units: list[str]
     preamble: list[str]
     body_line: int
-    sample: list[list[str]]
-    """The first rows of data."""
     decimal_mark: str | None
+    plain_numbers: frozenset[int]
+    """The positions of the columns that begin with numbers as programs write them."""
 
 
 def with_line_feeds(content: bytes) -> bytes:
@@ -73,7 +74,15 @@ def find_layout(content: bytes, source: str, expect: Sequence[str], has_header: 
     data_rows = [rows[number] for number in filled if number >= body_line]
     sample = data_rows[: max(20, _SAMPLE_CELLS // len(names))]
     mark = decimal_mark([cell for row in sample for cell in row], separator)
-    return Layout(separator, names, has_header, units, lines[:top], body_line, sample, mark)
+    plain = _plain_numbers(sample[:20], len(names)) if mark in (".", None) else frozenset()
+    return Layout(separator, names, has_header, units, lines[:top], body_line, mark, plain)
+
+
+def _plain_numbers(rows: list[list[str]], width: int) -> frozenset[int]:
+    others = {
+        position for row in rows for position, cell in enumerate(row) if not _PLAIN_NUMBER.fullmatch(cell)
+    }
+    return frozenset(range(width)) - others
 
 
 def _split(line: str, separator: str) -> list[str]:

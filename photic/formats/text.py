@@ -51,7 +51,11 @@ def read_row_blocks(path: Path, block_bytes: int) -> Iterator[tuple[bytes, bool]
         parts: list[bytes] = []
         size_bytes = quotes = 0
         ahead = _checked_text(path, file.read(_SHORTEST_BLOCK_BYTES))
-        while part := b"".join((ahead, file.read(block_bytes), file.readline(MAX_TEXT_BYTES))):
+        while ahead:
+            is_wide = b"\n" not in ahead  # Each column costs time in each block, so spectra get larger ones.
+            part = b"".join(
+                (ahead, file.read(block_bytes * (4 if is_wide else 1)), file.readline(MAX_TEXT_BYTES))
+            )
             parts.append(part)
             size_bytes += len(part)
             quotes += part.count(b'"') if b'"' in part else 0  # Finding none is far quicker than counting.
