@@ -72,8 +72,12 @@ def draw_band_study(study: "BandStudy", path: Path) -> None:
     groupings = [by for by in ("site", "category") if len(last.names(by)) > 1]
     is_scored = any(np.isfinite(selection.balanced_accuracy) for selection in study.selections)
     count = len(study.resamplings) + 1 + len(groupings) + is_scored
-    with figure(path, (12, 2.5 * count)) as drawing:
-        rows = iter(drawing.subplots(count, 2, squeeze=False))
+    height_inches = 2.5 * count
+    margins = {"left": 0.075, "right": 0.885, "bottom": 0.5 / height_inches, "top": 1 - 0.3 / height_inches}
+    with figure(path, (12, height_inches), is_placed_by_hand=True) as drawing:
+        rows = iter(
+            drawing.subplots(count, 2, squeeze=False, gridspec_kw=margins | {"wspace": 0.55, "hspace": 0.45})
+        )
         for resampling in study.resamplings:
             _draw_histograms(next(rows), resampling)
         for axes, method in zip(next(rows), _PCA_COLOURS, strict=True):
