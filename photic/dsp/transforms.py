@@ -63,10 +63,10 @@ def _divide_by_hulls(spectra: np.ndarray, x: np.ndarray, hull: np.ndarray) -> No
         for corner in range(corners - 1):
             a, b = hull[corner], hull[corner + 1]
             start, slope = y[a], (y[b] - y[a]) / (x[b] - x[a])
-            for band in range(a, b):
+            # The last band is 1 only to rounding, and saved models have learnt that rounding.
+            for band in range(a, b + 1 if b == len(x) - 1 else b):
                 continuum = start + slope * (x[band] - x[a])
                 y[band] = y[band] / continuum if is_whole and continuum > 0 else np.nan
-        y[-1] = 1 if is_whole and y[-1] > 0 else np.nan
 
 
 TRANSFORMS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {

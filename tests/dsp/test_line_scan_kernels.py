@@ -89,6 +89,14 @@ def test_lines_of_a_cube_are_transformed_as_rows_are(name):
     np.testing.assert_array_equal(transform(name, cube, NM), expected)
 
 
+def test_a_continuums_last_band_keeps_the_rounding_that_saved_models_learnt():
+    ends = np.random.default_rng(1).uniform(0.01, 0.9, (500, 2)).astype("f4")
+    first, last = ends.T
+    expected = (last / (first + (last - first).astype(float) / 5 * 5)).astype("f4")
+    assert (expected != 1).any()
+    np.testing.assert_array_equal(transform("continuum_removed", ends, NM[:2])[:, 1], expected)
+
+
 def test_what_cannot_be_transformed_is_nan():
     spectra = np.array([[0.5, 0, 0.5], [0.5, np.nan, 0.5]])
     assert np.isnan(transform("absorbance", spectra, NM[:3])[:, 1]).all()

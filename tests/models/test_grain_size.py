@@ -96,6 +96,13 @@ def test_equal_values_are_never_parted_and_constant_features_do_not_end_a_tree()
     assert forest.predict(features[:4]) == pytest.approx([2, 2, 10, 10], abs=0.1)
 
 
+def test_kernel_ridge_takes_no_rounding_for_a_feature():
+    features = np.column_stack([np.linspace(0, 1, 100), np.ones(100)]).astype("f4")
+    features[0, 1] = rounded = np.nextafter(np.float32(1), np.float32(2))
+    model = fit_regressor("krr", features, 10.0 * features[:, 0], np.arange(100), trees=1, seed=0)
+    assert model.predict(np.array([[0.9, 1], [0.9, rounded]], "f4")) == pytest.approx([9, 9], abs=0.1)
+
+
 def test_spectra_that_do_not_fit_their_wavelengths_are_refused():
     samples, nm = simulated_samples(VNIR, 100), VNIR.wavelengths_nm
     model = fit_model(samples, "size_um", TrainingOptions(methods=["pcr"], transforms=["absorbance"])).model

@@ -82,6 +82,8 @@ def _fit_svr(features: np.ndarray, target: np.ndarray) -> ScaledKernel:
 
 def _fit_krr(features: np.ndarray, target: np.ndarray, groups: np.ndarray) -> ScaledKernel:
     mean, scale = mean_and_scale(features)
+    # A continuum's last band is 1 but for rounding, which scaling would turn into outliers.
+    scale = np.where(scale > np.finfo(np.float32).eps * np.abs(mean), scale, 1)
     has_patches = 1 < len(np.unique(groups)) < len(groups)
     model, _ = fit_kernel_ridge((features - mean) / scale, target, groups=groups if has_patches else None)
     return ScaledKernel(mean, scale, model)
