@@ -156,7 +156,7 @@ def _average(reference: Cube, scan: Cube, offset: int | None) -> _Average:
     is_small = reference.dtype.kind == "u" and reference.dtype.itemsize <= 2 and reference.lines < 1 << 16
     shape, lines = (scan.bands, scan.samples), 0
     total, brightest = np.zeros(shape, np.uint32 if is_small else float), np.zeros(shape, reference.dtype)
-    for block in reference.blocks():
+    for block in reference.blocks(reuses_memory=True):
         for frame, is_lost in zip(block[:, :, columns], is_blank(block), strict=True):
             if not is_lost:
                 total += frame

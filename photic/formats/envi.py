@@ -137,12 +137,12 @@ class Cube:
         with self.data_path.open("rb") as file:
             _release_cache(file, self.offset + stop * self.line_bytes)
 
-    def blocks(self) -> Iterator[np.ndarray]:
-        """Each may be overwritten by the next."""
-        room = np.empty((self.block_lines, self.bands, self.samples), self.dtype)
+    def blocks(self, *, reuses_memory: bool = False) -> Iterator[np.ndarray]:
+        """All lines, some at a time. Reusing memory is quicker, but each block may overwrite the last."""
+        room = np.empty((self.block_lines, self.bands, self.samples), self.dtype) if reuses_memory else None
         for start in range(0, self.lines, self.block_lines):
             count = min(self.block_lines, self.lines - start)
-            yield self.read(start, start + count, room[:count])
+            yield self.read(start, start + count, None if room is None else room[:count])
 
 
 def _release_cache(file: BinaryIO, size: int) -> None:

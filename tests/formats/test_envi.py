@@ -223,3 +223,10 @@ def test_a_calibration_pack_gives_wavelengths_and_bad_pixels(tmp_path):
     np.testing.assert_array_equal(read_bad_pixels(tmp_path / "a.scp"), np.eye(2, 3))
     with pytest.raises(PhoticError, match="binning of 4"):
         read_wavelengths(tmp_path / "a.scp", 4)
+
+
+def test_a_cubes_blocks_can_be_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr("photic.formats.envi._BLOCK_VALUES", 24)
+    lines = np.arange(60, dtype="u2").reshape(5, 3, 4)
+    write_cube(tmp_path / "x.hdr", lines)
+    np.testing.assert_array_equal(np.concatenate(list(open_cube(tmp_path / "x.hdr").blocks())), lines)
