@@ -28,7 +28,7 @@ DateOrder = Literal["dmy", "mdy"]
 _SEABIRD_READ = ("temperature", "salinity", "sea_temperature", "pressure", "conductivity")
 _KEYS = {"t1": "temperature", "c1": "conductivity", "s": "salinity", "t2": "sea_temperature"}
 _KEYED = re.compile(r"\b(t1|c1|s|t2)=\s*(-?\d+\.\d+)\s*(?:,|$)")
-_DEGREES_AND_MINUTES = re.compile(r"\d{1,3}([0-5]\d\.\d+|60\.0+)")
+_DEGREES_AND_MINUTES = re.compile(r"(\d+)([0-5]\d\.\d+|60\.0+)")
 _NORTHWARD, _EASTWARD = {"N": 1, "S": -1}, {"E": 1, "W": -1}
 _LOWEST = np.array([-4, 0, -4, -20, -20, -90, -180])
 _HIGHEST = np.array([45, 60, 45, 12_000, 12_000, 90, 360])
@@ -125,7 +125,8 @@ def parse_nmea(lines: Sequence[str]) -> Samples:
     checksums = _checksums([body for body, _, _ in sentences])
     positions, kept, damaged = [], [], 0
     for number, (body, has_checksum, stated) in enumerate(sentences):
-        if body[2:6] not in ("GGA,", "RMC,"):
+        # P starts a maker's own sentence: Garmin's PGRMC holds settings.
+        if body[2:6] not in ("GGA,", "RMC,") or body[0] == "P":
             continue
         try:
             if has_checksum and int(stated, 16) != checksums[number]:
@@ -134,8 +135,7 @@ def parse_nmea(lines: Sequence[str]) -> Samples:
             kept.append(number)
         except (ValueError, KeyError):
             damaged += 1
-    minutes, degrees = np.modf(np.array(positions).reshape(-1, 2).T / 100)
-    latitude, longitude = degrees + minutes * (100 / 60)
+    latitude, longitude = np.array(positions).reshape(-1, 2).T
     return Samples(ship_values(len(kept), latitude=latitude, longitude=longitude), kept, damaged)
 
 
@@ -147,7 +147,6 @@ def _checksums(bodies: Sequence[str]) -> list[int]:
 
 
 def _position(cells: list[str]) -> tuple[float, float]:
-    """Signed, and still in the form dddmm.mm."""
     if cells[0].endswith("GGA"):
         latitude, north, longitude, east, quality = cells[2:7]
         has_fix = int(quality or 0) != 0
@@ -156,6 +155,10 @@ def _position(cells: list[str]) -> tuple[float, float]:
         has_fix = status == "A"
     if not (has_fix and latitude and longitude):
         return math.nan, math.nan
-    if not (_DEGREES_AND_MINUTES.fullmatch(latitude) and _DEGREES_AND_MINUTES.fullmatch(longitude)):
-        raise ValueError("not a position")
-    return float(latitude) * _NORTHWARD[north], float(longitude) * _EASTWARD[east]
+    return _degrees(latitude) * _NORTHWARD[north], _degrees(longitude) * _EASTWARD[east]
+
+
+def _degrees(text: str) -> float:
+    if not (parts := _DEGREES_AND_MINUTES.fullmatch(text)):
+        raise ValueError("not in the form dddmm.mm")
+    return float(parts[1]) + float(parts[2]) / 60

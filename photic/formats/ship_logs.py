@@ -1,6 +1,7 @@
 """The ship's data from files: time-stamped logs of lines, `.cnv` files, and tables."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -43,11 +44,14 @@ _TABLE_NAMES = {
     "longitude": ("longitude", "lon", "long"),
 }
 _NAME_AND_UNIT = re.compile(r"([^(\[]*)[(\[]?([^)\]]*)")
-# To dbar, m and S/m, by `name_key`.
+_UNIT_PADDING = re.compile(r"IP?TS\W?\d\d|deg(ree)?s?", re.IGNORECASE)
+# To dbar, m and S/m, by `_unit_key`.
 _PER_UNIT = {"psi": 0.689476, "bar": 10, "kpa": 0.1, "ft": 0.3048, "feet": 0.3048, "mscm": 0.1, "uscm": 1e-4}
-_FAHRENHEIT = ("f", "degf", "fahrenheit")
-_CELSIUS = ("c", "degc", "degreec", "degreesc", "celsius", "degreecelsius", "degreescelsius", "its90")
-_USUAL_UNITS = ("", *_CELSIUS, "m", "meters", "metres", "db", "dbar", "decibar", "decibars", "sm")
+_FAHRENHEIT = ("f", "of", "fahrenheit")
+_CELSIUS = ("c", "oc", "celsius", "centigrade")
+_METRES = ("m", "meter", "meters", "metre", "metres")
+_DECIBARS = ("db", "dbar", "dbars", "decibar", "decibars")
+_USUAL_UNITS = ("", "na", "none", *_CELSIUS, *_METRES, *_DECIBARS, "sm")
 _CONDUCTIVITY_UNITS = ("sm", "mscm", "uscm")
 _WITHOUT_UNITS = ("salinity", "latitude", "longitude")
 _UNIX_SECONDS = r"^1\d{9}(\.\d+)?$"  # From 2033 on they look like yyyymmddhh.
@@ -71,7 +75,7 @@ class ShipLog:
 
     @property
     def variables(self) -> set[str]:
-        """Those that have a value. A block may hold nothing but damaged lines."""
+        """Those that have a value."""
         return set(compress(VARIABLES, np.isfinite(self.values).any(axis=0)))
 
 
@@ -101,17 +105,24 @@ def read_ship_log(
         )
     else:
         blocks = [_from_table(read_table(path, expect=_TIME_NAMES), timezone)]
-    is_empty = True
+    last, damaged = None, 0
     for log in blocks:
         order = np.argsort(log.time_ns, kind="stable")[np.count_nonzero(log.time_ns == NO_TIME) :]
-        log = replace(log, time_ns=log.time_ns[order], values=log.values[order])
-        is_empty = is_empty and not log.variables
-        yield log
-    if is_empty:
+        log = replace(
+            log, time_ns=log.time_ns[order], values=log.values[order], damaged=damaged + log.damaged
+        )
+        if log.variables:
+            last, damaged = log, 0
+            yield log
+        else:  # Its times would hide from the reader that the file gives nothing. Its damage still counts.
+            damaged = log.damaged
+    if last is None:
         layout = f" in lines of {','.join(fields)}" if fields else ""
         raise PhoticError(
             f"{path} gives no temperature, salinity, depth or position{layout}. Check its columns."
         )
+    if damaged:
+        yield replace(last, time_ns=last.time_ns[:0], values=last.values[:0], damaged=damaged)
 
 
 def are_long(paths: Sequence[Path]) -> bool:
@@ -142,13 +153,13 @@ def _from_table(table: TextTable, timezone: str | None) -> ShipLog:
         name, unit = _find_column(table, aliases)
         if name and variable in _WITHOUT_UNITS:
             given[variable] = table.numbers(name)
-        elif name and name_key(unit) in (*_USUAL_UNITS, *_FAHRENHEIT, *_PER_UNIT):
+        elif name and _unit_key(unit) in (*_USUAL_UNITS, *_FAHRENHEIT, *_PER_UNIT):
             given[variable] = _in_usual_unit(table.numbers(name), unit)
         elif name:
             raise PhoticError(f"{table.source}: the unit of '{name}' is not known. Use C, m, dbar and S/m.")
     # Without its unit, conductivity could be in S/m or in mS/cm.
     name, unit = _find_column(table, ("conductivity", "cond"))
-    has_unit = name_key(unit) in _CONDUCTIVITY_UNITS
+    has_unit = _unit_key(unit) in _CONDUCTIVITY_UNITS
     conductivity_s_m = _in_usual_unit(table.numbers(name), unit) if has_unit else None
     return ShipLog(table.source, time_ns, ship_values(len(table), conductivity_s_m, **given), is_utc)
 
@@ -160,11 +171,17 @@ def _find_column(table: TextTable, aliases: Sequence[str]) -> tuple[str, str]:
         parts = filter(None, map(_NAME_AND_UNIT.match, table.names))
         spelt = {name_key(part[1]): (part.string, part[2]) for part in parts}
         name, unit = next((spelt[key] for key in map(name_key, aliases) if key in spelt), ("", ""))
-    return name, (unit or table.units.get(name, "")).split(",")[-1]
+    return name, unit or table.units.get(name, "")
+
+
+def _unit_key(unit: str) -> str:
+    """The same for `°F`, `degrees_F` and `ITS-90, deg F`."""
+    parts = _UNIT_PADDING.sub("", unicodedata.normalize("NFKC", unit)).split(",")
+    return next(filter(None, map(name_key, reversed(parts))), "")
 
 
 def _in_usual_unit(values: np.ndarray, unit: str) -> np.ndarray:
-    key = name_key(unit)
+    key = _unit_key(unit)
     return (values - 32) / 1.8 if key in _FAHRENHEIT else values * _PER_UNIT.get(key, 1)
 
 
@@ -178,7 +195,7 @@ def _from_cnv(cnv: Cnv, timezone: str | None) -> ShipLog:
     def column(pattern: str, default: float = np.nan) -> np.ndarray:
         if (found := cnv.find(pattern)) is None:
             return np.full(len(cnv.values), default)
-        values = _in_usual_unit(cnv.values[:, found], cnv.units[found].split(",")[-1])
+        values = _in_usual_unit(cnv.values[:, found], cnv.units[found])
         return values / _T68_PER_T90 if re.fullmatch(r"t\w*68[CF]?", cnv.names[found]) else values
 
     latitude, longitude = cnv.position()

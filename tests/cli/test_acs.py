@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from photic import acs
-from photic.errors import UsageError
+from photic.errors import PhoticError, UsageError
 from photic.formats.hdf5 import read_hdf5
 from photic.formats.output import write_tables
 from photic.formats.text_table import read_table
@@ -223,6 +223,25 @@ def test_pigment_settings_reach_the_minute_bins(photic, small):
         )
     single, double = (read_hdf5(Path(f"{factor}.h5"))["tchla"] for factor in (100, 200))
     assert single[0] > 0 and double == pytest.approx(2 * single)
+
+
+def test_a_ships_table_that_gives_nothing_is_refused_though_it_spans_the_spectra(photic, small):
+    Path("wind.csv").write_text("time,wind\n2024-05-31T00:00Z,1\n2024-06-02T00:00Z,2\n")
+    outcome = photic(*small, "--timezone", "UTC", "--ctd", "wind.csv", "-o", "x.csv")
+    assert outcome.status == 1 and "gives no temperature" in outcome.err
+
+
+def test_blanks_of_two_calibrations_are_refused_and_a_skipped_copy_is_not_overwritten(small):
+    recording = cruise.write_recording(Path(), Meter(pure_water), 600, 605)
+    text = compass_dat(acs.read(recording, device="acs.dev", corrections="none"))
+    offset = b"%.6f" % acs.read_device("acs.dev").offsets[0, 0]
+    Path("before.dat").write_bytes(text)
+    Path("after.dat").write_bytes(text.replace(offset, b"0.123456", 1))
+    with pytest.raises(PhoticError, match="different calibrations"):
+        acs.make_blanks(["before.dat", "after.dat"], "blanks.csv")
+    (twin := recording.with_suffix(".csv")).write_text("Inlinino's copy")
+    with pytest.raises(UsageError, match="is an input"):
+        acs.make_blanks([recording, twin], twin, device="acs.dev")
 
 
 def test_an_empty_first_recording_does_not_lose_the_start(small):

@@ -140,9 +140,18 @@ def test_a_position_is_right_or_counted_as_damaged(place, expected):
     np.testing.assert_allclose(samples.values[:, -2:].ravel(), expected or [], rtol=1e-12)
 
 
-def test_a_long_stretch_of_damaged_lines_is_counted(tmp_path):
+def test_every_talker_gives_the_position_and_a_makers_own_sentence_none():
+    fix = "GGA,120000.00,4807.038,N,01131.000,E,1,08,0.9,545.4,M,46.9,M,,"
+    lines = [f"$GP{fix}*67", f"gps1 $GN{fix}*79 ", f"$IN{fix}", "$PGRMC,A,218.8,100,,,,,,A,3,1,2,4,30*50"]
+    samples = parse_nmea(lines)
+    assert (samples.lines, samples.damaged) == ([0, 1, 2], 0)
+    assert samples.values[:, -2:].tolist() == [[48 + 7.038 / 60, 11 + 31 / 60]] * 3
+
+
+def test_a_long_stretch_of_damaged_lines_is_counted(tmp_path, monkeypatch):
+    monkeypatch.setattr("photic.formats.ship_logs._BLOCK_CHARACTERS", 10_000)
     line = "2020-01-01T00:00:00Z $GPRMC,235959,A,2200.1,S,01756.3,W,,,151294,,"
-    (tmp_path / "gps").write_text(f"{line}*00\n" * 2000 + f"{line}\n")
+    (tmp_path / "gps").write_text(f"{line}*00\n" * 1000 + f"{line}\n" + f"{line}*00\n" * 1000)
     log, _ = read(tmp_path / "gps")
     assert (len(log.time_ns), log.damaged) == (1, 2000)
 
@@ -172,6 +181,25 @@ def test_tables_as_loggers_export_them(tmp_path, text):
     assert [ctd[name][0] for name in ("temperature", "salinity", "depth")] == pytest.approx(
         [10, 35, 10], abs=0.01
     )
+
+
+@pytest.mark.parametrize(
+    ("units", "cells"),
+    [
+        ("deg C (ITS-90),meter", "10,10"),
+        ("ºC,m", "10,10"),
+        ("Centigrade,m", "10,10"),
+        ("degrees,n/a", "10,10"),
+        ('"deg F, ITS-90",ft', "50,32.8084"),
+        ("degrees_F,metre", "50,10"),
+        ("℉,m", "50,10"),
+    ],
+)
+def test_a_row_of_units_is_read_however_it_is_spelt(tmp_path, units, cells):
+    text = f"time,temperature,depth,salinity,lat\nUTC,{units},psu,deg\n2020-09-13T12:26:40Z,{cells},35,1\n"
+    (tmp_path / "ctd.csv").write_text(text, encoding="utf-8")
+    _, ctd = read(tmp_path / "ctd.csv")
+    assert [*ctd["temperature"], *ctd["depth"]] == pytest.approx([10, 10])
 
 
 def test_unknown_units_unclear_dates_and_missing_stamps_are_named(tmp_path):

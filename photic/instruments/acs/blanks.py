@@ -7,7 +7,7 @@ from photic.errors import PhoticError, UsageError
 from photic.formats.output import write_tables
 from photic.formats.paths import Paths
 from photic.formats.table import NO_TIME, TIME, Table, concatenate
-from photic.instruments.acs.inputs import Recordings, list_recordings
+from photic.instruments.acs.inputs import Recordings, list_files, list_recordings
 from photic.instruments.acs.options import file_options
 from photic.pipelines.acs import flags
 from photic.pipelines.acs.blanks import BlankLimits
@@ -24,8 +24,8 @@ def make_blanks(
 
     A rejected blank keeps its row, with the reason. If none is accepted, nothing is written.
     """
-    valid, paths = file_options(options), list_recordings(recordings, [])
-    sources = [Recordings(valid, path) for path in paths]
+    valid, files = file_options(options), list_files(recordings, [])
+    sources = [Recordings(valid, path) for path in list_recordings(files, [])]
     _check_comparable(sources, has_start=valid.start is not None)
     chain = Chain(valid, sources[0].device, {}, time=sources[0].time or TIME)
     runs = sorted(map(_warm_spectra, sources), key=lambda rows: rows["time"][0])
@@ -34,7 +34,7 @@ def make_blanks(
         raise PhoticError(f"The blank is rejected: {blanks['reason'][0]}")
     if sources[0].time is None:
         blanks["time"][:] = NO_TIME
-    write_tables(blanks, output, inputs=[*paths, *filter(None, [valid.device])])
+    write_tables(blanks, output, inputs=[*files, *filter(None, [valid.device])])
     return blanks
 
 

@@ -83,7 +83,7 @@ def _in_order(files: Sequence[Path], read: Callable[[Path], Iterator[ShipLog]]) 
         return files
     starts_ns, variables = {}, {}
     for path in files:
-        head = next(log for log in read(path) if log.variables)
+        head = next(read(path))
         starts_ns[path], variables[path] = int(head.time_ns[0]), head.variables
     files = sorted(files, key=starts_ns.__getitem__)
     for earlier, later in itertools.pairwise(files):
