@@ -29,10 +29,9 @@ def scan_folders(folder: Path) -> dict[int, Path]:
 def new_scan(folder: Path, name: str) -> tuple[int, Path]:
     with _lock:
         number = max([_last_number(folder), *scan_folders(folder)]) + 1
-        folder.mkdir(parents=True, exist_ok=True)
-        write_atomically(folder / _LAST_NUMBER_FILE, b"%d\n" % number)
         path = folder / SCANS_FOLDER / f"{number:04d}-{name}"
         path.mkdir(parents=True)
+        write_atomically(folder / _LAST_NUMBER_FILE, b"%d\n" % number)
         return number, path
 
 

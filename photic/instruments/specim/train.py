@@ -14,10 +14,7 @@ from photic.formats.output import check_picture_output, check_table_output, writ
 from photic.formats.table import Table, concatenate
 from photic.formats.text_table import read_table
 from photic.instruments.specim.scan_store import safe_name
-from photic.instruments.specim.tables import (
-    TOP_DEPTHS,
-    with_units,
-)
+from photic.instruments.specim.tables import TOP_DEPTHS, with_units
 from photic.instruments.specim.training_samples import SamplingOptions, read_samples
 from photic.models.grain_size.model import CoreModel
 from photic.models.grain_size.training import Training, TrainingOptions, fit_model

@@ -25,6 +25,7 @@ from photic.formats.table import concatenate
 from photic.instruments.base import Cancelled
 from photic.instruments.specim.instrument import Specim
 from photic.instruments.specim.scan_store import apply_retention, new_scan, safe_name, scan_folders
+from photic.instruments.specim.scanning import ScanArguments
 from photic.models.regression_scores import r_squared
 from photic.pipelines.specim.settings import SpecimSettings
 from photic.settings import validate
@@ -310,6 +311,20 @@ def test_lumos_folder_is_followed_while_it_is_written_also_across_a_restart(tmp_
 def test_a_scans_number_is_not_used_again_once_its_folder_is_moved_away(tmp_path):
     shutil.rmtree(new_scan(tmp_path, "core")[1].parent)
     assert new_scan(tmp_path, "core") == (2, tmp_path / "scans/0002-core")
+
+
+@pytest.mark.parametrize("stored", [None, b"", b"\0\0", b"3\n"])
+def test_numbers_go_on_from_the_folders_if_the_last_is_absent_damaged_or_behind(tmp_path, stored):
+    (tmp_path / "scans/0007-core").mkdir(parents=True)
+    if stored is not None:
+        (tmp_path / "last-scan-number").write_bytes(stored)
+    assert (new_scan(tmp_path, "core")[0], (tmp_path / "last-scan-number").read_text()) == (8, "8\n")
+
+
+def test_a_scan_ends_by_length_or_by_time_and_not_both():
+    assert validate(ScanArguments, {"seconds": 5}, where="scan").seconds == 5
+    with pytest.raises(PhoticError, match="length_mm or seconds, not both"):
+        validate(ScanArguments, {"length_mm": 20, "seconds": 5}, where="scan")
 
 
 def test_scans_are_deleted_only_under_a_retention_rule(tmp_path):
