@@ -1,9 +1,13 @@
+import ast
 import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+
+import photic.dsp
 
 CALLER = """
 from maths.callee import step
@@ -64,3 +68,26 @@ def test_code_stored_for_other_types_is_never_run(package):
     for_integers, for_floats = sorted(package.rglob("caller*.nbc"))
     for_floats.write_bytes(for_integers.read_bytes())
     assert call(package, 0.5)[0] == [1.5]
+
+
+def test_code_stored_for_an_older_source_is_never_run_even_if_it_cannot_be_replaced(package):
+    call(package, 1)
+    old = {path: path.read_bytes() for path in package.rglob("*.nbc")}
+    (package / "caller.py").write_text(CALLER.replace("step(value)", "-step(value)"))
+    assert call(package, 1)[0] == [-2]
+    for path, content in old.items():  # As after a crash between writing the index and the code.
+        path.write_bytes(content)
+    assert call(package, 1)[0] == [-2]
+    for path in old:
+        path.unlink()
+        path.mkdir()  # Writing it now fails, as on a full disk.
+    assert call(package, 1)[0] == [-2]
+
+
+def test_kernels_import_each_other_in_the_one_way_that_the_digest_sees():
+    for module in Path(photic.dsp.__file__).parent.glob("*.py"):
+        for node in ast.walk(ast.parse(module.read_bytes())):
+            if isinstance(node, ast.Import):
+                assert "photic" not in ast.unparse(node), module
+            elif isinstance(node, ast.ImportFrom) and (node.level or node.module.startswith("photic")):
+                assert node.module.startswith("photic.dsp.") and node.col_offset == 0, module
