@@ -36,11 +36,15 @@ class _File:
         self._all_times: dict[_TimeColumn, tuple[np.ndarray, bool]] = {}
 
     def blocks(self) -> Iterator["_Block"]:
-        source, layout, line, row = str(self._path), None, 1, 0
+        source, layout, line, row, held = str(self._path), None, 1, 0, b""
         for content, is_last in read_row_blocks(self._path, BLOCK_BYTES):
-            content = with_line_feeds(content)
+            content, held = held + with_line_feeds(content), b""
             layout = layout or find_layout(content, source, self._expect, self._has_header)
-            block = _Block(source, layout, Body(content, layout, source, line, is_last), self, row)
+            body = Body(content, layout, source, line, is_top=row == 0)
+            if body.ends_in_totals and not is_last:  # They are data after all, if other rows follow.
+                held = content
+                continue
+            block = _Block(source, layout, body, self, row)
             if len(block) or line == 1:
                 yield block
             layout, row = replace(layout, body_line=0), row + len(block)

@@ -18,7 +18,8 @@ _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 class Body:
     """Columns are addressed by position. Empty rows, notes, repeated headers and totals are left out."""
 
-    def __init__(self, content: bytes, layout: Layout, source: str, first_line: int, is_end: bool) -> None:
+    def __init__(self, content: bytes, layout: Layout, source: str, first_line: int, is_top: bool) -> None:
+        """`is_top` says that no rows come before these, so the first is no total."""
         self._source = source
         self._layout = layout
         self._width = len(layout.names)
@@ -26,8 +27,9 @@ class Body:
             content = re.sub(rb"(?m)^[ \t]+", b"", re.sub(rb"[ \t]+", b" ", content))
         self._content = content
         cells = self._without_other_rows(self._read_quickly())
-        while is_end and len(cells) > 1 and _SUMMARY.fullmatch(str(cells["0"][-1])):
-            cells = cells.head(-1)
+        self.ends_in_totals = False
+        while len(cells) > int(is_top) and _SUMMARY.fullmatch(str(cells["0"][-1])):
+            cells, self.ends_in_totals = cells.head(-1), True
         self._rows = cells[_ROW]
         self._columns = cells.drop(_ROW).get_columns()
         self.lines: np.ndarray = self._rows.to_numpy() + (first_line + layout.body_line)
@@ -75,19 +77,19 @@ class Body:
         dropped = []
         if is_odd.any():
             is_empty = pl.all_horizontal(pl.col(pl.Float64).is_null(), pl.col(pl.String).exclude("0") == "")
-            is_note = (
-                pl.col("0").cast(pl.String).str.contains("^# " if self._layout.separator != " " else "^#$")
-            )
+            note = "^#$" if self._layout.separator == " " else "^# "
+            is_note = pl.col("0").cast(pl.String).str.contains(note)
             dropped.append(cells.filter(is_odd).filter(is_empty | is_note)[_ROW])
         names = {str(position): name for position, name in enumerate(self._layout.names[:4])}
-        if self._layout.has_header and all(cells[column].dtype == pl.String for column in names):
-            is_header = pl.all_horizontal(pl.col(column) == name for column, name in names.items())
+        if self._layout.has_header and any(cells[column].dtype == pl.String for column in names):
+            is_header = pl.all_horizontal(  # Names that are wavelengths were read as numbers.
+                pl.col(column) == pl.lit(name).cast(cells[column].dtype, strict=False)
+                for column, name in names.items()
+            )
             dropped.append(cells.select(_ROW, *names).filter(is_header)[_ROW])
-        return (
-            cells.filter(~pl.col(_ROW).is_in(pl.concat(dropped).implode()))
-            if any(map(len, dropped))
-            else cells
-        )
+        if not any(map(len, dropped)):
+            return cells
+        return cells.filter(~pl.col(_ROW).is_in(pl.concat(dropped).implode()))
 
     def text(self, position: int) -> pl.Series:
         """As written: `007` stays `007`."""

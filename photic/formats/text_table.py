@@ -39,7 +39,7 @@ def parse_table(
     """As `read_table`, for a table within another format, which starts at `first_line` of `source`."""
     content = with_line_feeds(text.encode(errors="replace") if isinstance(text, str) else text)
     layout = find_layout(content, source, expect, has_header)
-    return TextTable(source, layout, Body(content, layout, source, first_line, is_end=True))
+    return TextTable(source, layout, Body(content, layout, source, first_line, is_top=True))
 
 
 class TextTable:

@@ -1,4 +1,5 @@
 import gzip
+import random
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -68,3 +69,35 @@ def test_a_table_without_rows_has_one_empty_block(tmp_path):
     assert [(block.names, len(block)) for block in read_blocks(tmp_path / "t.csv")] == [
         (["name", "depth"], 0)
     ]
+
+
+def odd_table(draw):
+    """Its text, with rows of every kind that is left out, and the depths that it holds."""
+    separator = draw.choice(",;\t|")
+    mark = "." if separator == "," else draw.choice(".,")
+    names = draw.choice([["name", "400", "401"], ["name", "400", "note"], ["400", "name", "note"]])
+
+    def row(name, number):
+        cells = {"name": name, "400": f"{number}{mark}5", "401": "1", "note": "n" * draw.choice([1, 150])}
+        return separator.join(cells[column] for column in names)
+
+    header, padding, depths = separator.join(names), separator * 2, range(draw.randint(400, 700))
+    usual = draw.choice(["s", "007", f'"a{separator}b"', '"a\nb"', "Mean"])
+    rows = [row(draw.choice(["s", usual]) if 300 < n < depths[-1] else "s", n) for n in depths]
+    for odd in draw.sample(["", padding, "# a note", header], 2):
+        place = draw.randint(300, len(rows))
+        rows[place:place] = [odd] * draw.choice([1, 2, 900])
+    if names[0] == "name":
+        rows += [row(name, 0) for name in ("Total", "Mean")][: draw.randint(0, 2)]
+    rows += [padding] * draw.choice([0, 3000])
+    return draw.choice(["\n", "\r\n"]).join([header, *rows]), [depth + 0.5 for depth in depths]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_no_cut_between_blocks_adds_or_loses_a_row(tmp_path, seed):
+    text, depths = odd_table(random.Random(seed))
+    (path := tmp_path / "t.csv").write_bytes(text.encode())
+    whole, blocks = read_table(path, has_header=True), list(read_blocks(path, has_header=True))
+    assert whole.numbers("400").tolist() == depths
+    assert np.concatenate([block.numbers("400") for block in blocks]).tolist() == depths
+    assert np.concatenate([block.text("name") for block in blocks]).tolist() == whole.text("name").tolist()
