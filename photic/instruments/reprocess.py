@@ -71,7 +71,8 @@ class _Stretch:
     def _write(self, processor: Processor, guessed: _Receipt | None) -> _Receipt:
         self._receipt_path.unlink(missing_ok=True)
         target, first, counter = Store(self.target), processor.checkpoint(), itertools.count()
-        old = deque(file for file in target.segments() if self.start <= file.first_seq < self.stop)
+        # By its end, since a segment that follows a gap begins with the missing records.
+        old = deque(file for file in target.segments() if self.start <= file.last_seq < self.stop)
         numbered = zip(Store(self.source).records(self.start, self.stop), counter, strict=False)
         for segment in replay_segments(processor, (record for record, _ in numbered)):
             agreed = None

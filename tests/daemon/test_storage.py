@@ -281,6 +281,22 @@ def test_reprocess_takes_new_settings_but_not_those_that_acted_before_the_journa
     assert sorted(path.name for path in tmp_path.iterdir()) == ["data", "gain", "new"]
 
 
+def test_a_stretch_that_is_redone_spares_the_next_ones_rows_after_a_gap(two_runs, tmp_path, monkeypatch):
+    store = Store(two_runs[0] / "counter")
+    monkeypatch.setenv("PHOTIC_THREADS", "1")
+    monkeypatch.setattr(reprocessing, "_STRETCH_SEGMENTS", 3)
+    monkeypatch.setattr(reprocessing, "_LEAST_SEGMENTS", 3)
+    ends = {segment.last_seq for segment in store.segments()}
+    for lost in [record for record in store.records() if record.seq in ends]:
+        for file in store.journal_files():
+            file.path.write_bytes(file.path.read_bytes().replace(encode_record(lost), b""))
+    library.reprocess(two_runs[0], tmp_path / "new")
+    assert numbers_in(tmp_path / "new") == numbers_in(two_runs[0])
+    min((tmp_path / "new/counter/receipts").iterdir()).unlink()  # As when its worker was killed.
+    library.reprocess(two_runs[0], tmp_path / "new")
+    assert numbers_in(tmp_path / "new") == numbers_in(two_runs[0])
+
+
 def test_a_wrong_guess_is_redone_only_until_the_pipeline_has_forgotten_it(tmp_path, monkeypatch):
     with run_of(tmp_path / "data") as run:
         for first in range(0, 6000, 1000):
