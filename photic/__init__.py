@@ -34,5 +34,5 @@ if TYPE_CHECKING:
     from photic.instruments.results import read_results as read_results
     from photic.simulators.demo import open_bench as open_bench
     from photic.simulators.demo_station import demo_station as demo_station
-
-__getattr__, __dir__ = lazy_names(__name__, __file__)
+else:
+    __getattr__, __dir__ = lazy_names(__name__, __file__)

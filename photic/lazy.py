@@ -9,7 +9,10 @@ from typing import Any
 
 
 def lazy_names(module: str, file: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """A module's `__getattr__` and `__dir__`, for what it imports under `if TYPE_CHECKING`."""
+    """A module's `__getattr__` and `__dir__`, for what it imports under `if TYPE_CHECKING`.
+
+    Call it in the `else`: a type checker that sees a `__getattr__` accepts any misspelt name.
+    """
     homes = {
         alias.name: str(statement.module)
         for block in ast.parse(Path(file).read_bytes()).body
@@ -20,6 +23,8 @@ def lazy_names(module: str, file: str) -> tuple[Callable[[str], Any], Callable[[
     }
 
     def load(name: str) -> Any:
+        if name == "__all__":  # For `help` and `import *`, unless the module has its own.
+            return sorted(homes)
         if name not in homes:
             raise AttributeError(f"module '{module}' has no attribute '{name}'")
         if homes[name] == module:

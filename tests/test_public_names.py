@@ -9,7 +9,7 @@ import photic
 @pytest.mark.parametrize("area", ["", "pfsa", "acs", "pigments", "sizes", "core", "asd"])
 def test_every_public_name_loads_and_a_wrong_one_does_not(area):
     module = getattr(photic, area) if area else photic
-    assert set(getattr(module, "__all__", ["open_results", "pfsa"])) <= set(dir(module))
+    assert set(module.__all__) <= set(dir(module)) and "open_results" in photic.__all__
     assert all(getattr(module, name) is not None for name in dir(module) if not name.startswith("_"))
     assert not hasattr(module, "no_such_name")
 
