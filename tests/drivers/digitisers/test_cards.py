@@ -13,7 +13,7 @@ from photic.drivers.digitisers.base import Digitiser, Overflow
 from photic.drivers.digitisers.cards import NiCardSettings, ScpiCardSettings, open_digitiser
 from photic.errors import DeviceError, PhoticError
 from photic.settings import validate
-from photic.simulators.pfsa.head import Head
+from photic.simulators.pfsa.head import Head, Setup
 from photic.simulators.pfsa.kinds import concentrations
 from photic.simulators.pfsa.ni_card import SimulatedNiCard
 from photic.simulators.pfsa.sampler import Replay, Sampler
@@ -103,9 +103,14 @@ def test_channels_keep_their_roles_when_the_card_sorts_its_scan():
     ("driver", "options", "step"), [("scpi", {}, 0.2), ("ni", {}, 0), ("ni", {"is_multiplexed": True}, 0.125)]
 )
 def test_the_reported_skew_is_the_one_in_the_signal(driver, options, step):
-    head = Head(lambda _: concentrations(["PS 2 um"], 10_000))
-    with serve(driver, head, options) as served, open_digitiser(served.settings) as card:
+    """The signal is made beforehand, so that the driver's deadline never waits on the simulated optics."""
+    setup = Setup(skew_samples=tuple(np.arange(5) * step))
+    signal = Replay(Head(lambda _: concentrations(["PS 2 um"], 10_000), setup).read(40_000))
+    asked = []
+    signal.sample_at = lambda rate_hz, skew_samples: asked.append([rate_hz, *skew_samples])
+    with serve(driver, signal, options) as served, open_digitiser(served.settings) as card:
         counts = read_frames(card, 40_000)[:, :4].astype(float)
+    np.testing.assert_allclose(asked, [[setup.rate_hz, *setup.skew_samples]])
     # A channel sampled later by d is, to first order, the first channel plus d times its slope.
     first = counts[:, 0] - counts[:, 0].mean()
     terms = np.column_stack([first, np.gradient(first), np.ones(len(first))])

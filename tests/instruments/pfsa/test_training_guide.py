@@ -15,7 +15,9 @@ from photic.instruments.pfsa.reporting import report
 from photic.instruments.pfsa.taxonomy import Classes
 from photic.models.particles.classifier import load_classifier
 from photic.simulators.pfsa.bench import bench
+from photic.simulators.pfsa.head import Head
 from photic.simulators.pfsa.kinds import concentrations
+from photic.simulators.pfsa.sampler import Replay
 from tests import guide
 from tests.station import running_station, stored
 
@@ -30,7 +32,6 @@ FLASKS = {
     "flask-4": ({"Silica 18 um": 1}, 20_000),
     "pond": ({"Microcystis": 6, "Scenedesmus": 1, "Chlorella": 1, "Silica 18 um": 2}, 10_000),
     "scum": ({"Microcystis": 1}, 500_000),
-    "clean": ({}, 0),
 }
 SHORTER = {
     "--particles 5000": "--particles 800",
@@ -44,10 +45,7 @@ def test_the_guide_from_flasks_to_a_report(photic, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, text in zip(("taxonomy.csv", "microscopy.csv"), guide.blocks(GUIDE, "csv"), strict=True):
         Path(name).write_text(text, "utf-8")
-    commands = [
-        *map(" ".join, guide.commands(GUIDE)),
-        *(f"send pfsa sample {name} --seconds 0.5" for name in ("scum", "clean")),
-    ]
+    commands = [*map(" ".join, guide.commands(GUIDE)), "send pfsa sample scum --seconds 0.5"]
     with bench(tmp_path) as devices:
         settings = {key: value for key, value in devices.settings.items() if key not in ("model", "beads")}
         settings["pump"] |= {"continuous": False, "flush_s": 0.3}
@@ -59,6 +57,8 @@ def test_the_guide_from_flasks_to_a_report(photic, tmp_path, monkeypatch):
                 if words[0] == "send" and (flask := next(filter(FLASKS.get, words), None)):
                     devices.head.water = lambda _, flask=flask: concentrations(*FLASKS[flask])
                 guide.run(photic, [*words, *["--station", "data"] * (words[0] == "send")])
+            devices.sampler.signal = clean_water(devices.head)
+            guide.run(photic, ["send", "pfsa", "sample", "clean", "--seconds", "0.5", "--station", "data"])
     check_models()
     check_report()
     check_particles()
@@ -67,6 +67,13 @@ def test_the_guide_from_flasks_to_a_report(photic, tmp_path, monkeypatch):
         {},
     )
     assert load_classifier("two.h5").classes == ("colonies", "green")
+
+
+def clean_water(head):
+    """A short loop of known noise. Fresh noise would cross the threshold in about one run of fifty."""
+    twin = Head(lambda _: concentrations({}, 0), head.setup)
+    twin.skip(head.position)  # The baselines drift.
+    return Replay(twin.read(10_000))
 
 
 def check_models():
@@ -105,8 +112,7 @@ def check_report():
     assert np.isnan(scum.class_per_ml).all()
     with pytest.raises(PhoticError, match="'scum' was too dense to count"):
         gather([("Microcystis", "data#scum"), "data#flask-2"], [], "pfec", Classes())
-    assert clean.counts.sum() <= 1  # Noise alone reaches the threshold now and then, and is unknown.
-    np.testing.assert_allclose(clean.class_per_ml, [0, 0, 0, clean.per_ml], atol=1e-9)
+    assert clean.class_per_ml.tolist() == [0, 0, 0, 0]
 
 
 def check_particles():
