@@ -22,8 +22,9 @@ if TYPE_CHECKING:
     from photic.pipelines.pfsa.arrays import Options, find_particles
     from photic.pipelines.pfsa.detection import Detection
     from photic.simulators.pfsa.recording import simulate
+else:
+    __getattr__, __dir__ = lazy_names(__name__, __file__)
 
-__getattr__, __dir__ = lazy_names(__name__, __file__)
 __all__ = [
     "FEATURE_NAMES",
     "Detection",

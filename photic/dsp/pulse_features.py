@@ -29,9 +29,8 @@ VALLEY_SHARE = 0.2
 _FLAT = 1e-6  # Below this deviation, relative to the values, a signal's skewness would be rounding error.
 _MEANS, _SHAPES, _FEATURES = len(MEAN_NAMES), len(SHAPE_NAMES), len(FEATURE_NAMES)
 _DOP, _F_MEAN = MEAN_NAMES.index("dop"), MEAN_NAMES.index("f_mean")
-_STEP = (
-    CHANNEL_COUNT * WIDTH
-)  # In `work`, from one sample to the next: five channels, and later I, q, u, v and F.
+# In `work`, from one sample to the next: five channels, and later I, q, u, v and F.
+_STEP = CHANNEL_COUNT * WIDTH
 _LENGTH, _THRESHOLD = CHANNEL_COUNT, CHANNEL_COUNT + 1  # The rows of `group`, after the five baselines.
 _FILTERED_AT_ONCE = 4
 _SUM_SAMPLES = 128  # Sums are made of parts this long, or float32 would lose a long pulse's last samples.

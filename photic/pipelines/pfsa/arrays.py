@@ -97,7 +97,7 @@ class ParticleFinder:
             raise PhoticError(f"{signal.source} holds no samples.")
         self._blocks = _after([first], self._blocks)
         self._has_int16_rails = first.dtype == np.int16
-        resolution = 1.0 if signal.is_counts else find_resolution(first)
+        resolution = 1.0 if signal.is_counts and not signal.is_text else find_resolution(first)
         # A bare matrix may be of either sign, so only a measured one overrules the samples.
         is_measured = bool(calibration and (calibration.measurements or calibration.simulated))
         self.polarity, self.is_polarity_doubtful = self._settle_polarity(
@@ -179,14 +179,13 @@ class ParticleFinder:
 
     def _read(self) -> Iterator[_Block]:
         """Each block, and what measures it: the level at which samples clip may only show part of the way."""
-        extractor, rail = self._extractor(self._detector.wiring), np.inf
+        wiring = self._detector.wiring
+        extractor, rail = self._extractor(wiring), np.inf
         for block in self._blocks:
             if not self._has_int16_rails and self._options.clip_level is None:
                 known, rail = rail, find_rail(block, self.polarity, rail)
                 if rail != known:
-                    extractor = self._extractor(
-                        replace(self._detector.wiring, clip_low=-rail, clip_high=rail)
-                    )
+                    extractor = self._extractor(replace(wiring, clip_low=-rail, clip_high=rail))
             yield block, extractor
 
     def _extractor(self, wiring: Wiring) -> FeatureExtractor:

@@ -47,12 +47,13 @@ def _five_columns(block: np.ndarray) -> np.ndarray:
 def _refuse_clock(block: np.ndarray, signal: Signal) -> None:
     """An unnamed column of times beside four detectors would pass for I1."""
     start = block[:_CLOCK_FRAMES]
-    is_rising = (start[1:] > start[:-1]).all(axis=0)
-    if len(start) == _CLOCK_FRAMES and is_rising.any():
-        raise PhoticError(
-            f"{signal.source}: channel {signal.channels[int(is_rising.argmax())]} only rises, so it is a "
-            "time or an index. Leave it out, by naming the others with --channels."
-        )
+    for column in np.flatnonzero((start[1:] > start[:-1]).all(axis=0)).tolist():
+        values = block[:, column]  # A pulse without noise rises for long too, but it falls again.
+        if len(start) == _CLOCK_FRAMES and (values[1:] >= values[:-1]).all():
+            raise PhoticError(
+                f"{signal.source}: channel {signal.channels[column]} only rises, so it is a time or an "
+                "index. Leave it out, by naming the others with --channels."
+            )
 
 
 def _refuse_holes(frames: np.ndarray, first_frame: int, source: str) -> None:

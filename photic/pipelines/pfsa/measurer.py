@@ -81,6 +81,11 @@ def accept_model(model: Classifier, conditions: Mapping[str, Any], simulated: bo
             f"Model {model.id} was trained on a simulator, so it cannot label real particles. "
             "Train one on this instrument's samples with: photic pfsa train"
         )
+    if (model.conditions.get("units"), conditions.get("units")) == ("V", "counts"):
+        raise PhoticError(
+            f"Model {model.id} takes volts, but these samples are counts. Give their scale with "
+            "--volts-per-count; 1 leaves the numbers as they are."
+        )
     shaping = {name: value for name, value in conditions.items() if name not in TRIGGER_CONDITIONS}
     check_conditions(model.conditions, shaping, f"Model {model.id}")
     return model.for_columns(FEATURE_NAMES)

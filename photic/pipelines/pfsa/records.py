@@ -118,10 +118,8 @@ def decode_windows(record: Record, margin: int) -> Pulses:
     if not is_sound or len(payload) - body != frames * _FRAME_BYTES:
         raise _malformed(record)
     samples = np.empty((frames + WIDTH, CHANNEL_COUNT), np.int16)
-    samples[:frames], samples[frames:] = (
-        np.frombuffer(payload, "<i2", offset=body).reshape(-1, CHANNEL_COUNT),
-        0,
-    )
+    samples[:frames] = np.frombuffer(payload, "<i2", offset=body).reshape(-1, CHANNEL_COUNT)
+    samples[frames:] = 0
     return Pulses(samples, windows, spans)
 
 

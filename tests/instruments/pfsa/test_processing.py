@@ -9,6 +9,7 @@ from photic.errors import PhoticError
 from photic.formats import signals, table_blocks
 from photic.formats.hdf5 import read_hdf5
 from photic.instruments.pfsa import processing
+from photic.models.particles.training import fit_classifier
 from photic.pipelines.pfsa.arrays import find_particles
 from photic.pipelines.pfsa.detection import Detection
 from photic.simulators.pfsa.recording import simulate
@@ -152,6 +153,26 @@ def test_whole_numbers_in_a_text_file_are_counts(process, tmp_path):
     assert (
         process(tmp_path / "in.csv", "--volts-per-count", 1e-3, output="out.h5").schema["i_mean"].units == "V"
     )
+
+
+def test_a_twelve_bit_cards_steps_in_a_text_file_are_no_particles(process, tmp_path):
+    steps = np.where(np.random.default_rng(0).random(len(COUNTS)) < 0.002, 16, 0)
+    counts = steps + np.rint(500 * np.exp(-((np.arange(len(COUNTS)) - 6000) ** 2) / 200)) * 16
+    np.savetxt(tmp_path / "in.csv", counts, "%d")
+    assert len(process(tmp_path / "in.csv")) == 1
+
+
+def test_a_model_of_volts_says_how_to_use_it_on_counts():
+    features = np.random.default_rng(0).normal(size=(200, len(FEATURE_NAMES)))
+    model = fit_classifier(features, ["a", "b"] * 100, FEATURE_NAMES, conditions={"units": "V"}, max_epochs=1)
+    with pytest.raises(PhoticError, match="--volts-per-count"):
+        find_particles(COUNTS, RATE_HZ, MATRIX, model=model)
+    assert find_particles(COUNTS, RATE_HZ, MATRIX, model=model, volts_per_count=1).pulses
+
+
+def test_the_long_rise_of_a_pulse_without_noise_is_no_column_of_times():
+    pulses = sum(np.exp(-((np.arange(20_000) - centre) ** 2) / 800) for centre in (400, 5000, 12_000))
+    assert find_particles(pulses, RATE_HZ, None).pulses == 3
 
 
 def test_an_unnamed_column_of_times_does_not_pass_for_a_detector(process, tmp_path):
