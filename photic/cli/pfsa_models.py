@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from photic.models.class_scores import ClassScores
     from photic.models.particles.shares import Shares
 
-_MOST_PRINTED_SAMPLES = 60
 _FILE = "a feature table (CSV, FCS, .h5), a station's data folder, or one of its samples as FOLDER#NAME"
 Model = Annotated[Path, typer.Option(help="A classifier from `photic pfsa train`.")]
 Simulated = Annotated[bool, typer.Option("--simulated", help="Say so of tables that came from a simulator.")]
@@ -194,7 +193,7 @@ def _print_scores(scores: "ClassScores", title: str) -> None:
 
 def _print_samples(found: "Report") -> None:
     labels = found.model.labels
-    for sample in found.samples[-_MOST_PRINTED_SAMPLES:]:
+    for sample in found.samples:
         facts = filter(None, [f"{sample.counts.sum():,} particles", sample.describe_per_ml(), *sample.flags])
         print(f"{_mark(found.simulated)}{printable(sample.name)}: {', '.join(facts)}")
         columns = (
@@ -206,8 +205,6 @@ def _print_samples(found: "Report") -> None:
             [_number(per_ml, ",.0f") for per_ml in sample.class_per_ml],
         )
         _print_columns(("Class", "Count", "% of all", "% of algae", "Rank", "Per mL"), columns)
-    if len(found.samples) > _MOST_PRINTED_SAMPLES:
-        print(f"Those are the last {_MOST_PRINTED_SAMPLES} of {len(found.samples):,} samples in shares.csv.")
 
 
 def _print_columns(header: Sequence[str], columns: Sequence[Sequence[str]]) -> None:

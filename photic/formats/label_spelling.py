@@ -1,6 +1,7 @@
 """Names of species, sites and cores, which people type in more than one way."""
 
 import unicodedata
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -14,7 +15,12 @@ def label_key(label: str) -> str:
     return _tidy(label).casefold().rstrip(".")
 
 
-def one_spelling(labels: np.ndarray) -> np.ndarray:
-    """Labels of one key take the spelling that came first."""
+def first_spellings(labels: Iterable[str]) -> list[str]:
+    """Labels of one key take the spelling that came first, exactly as it was typed."""
     first: dict[str, str] = {}
-    return np.array([first.setdefault(label_key(label), _tidy(label)) for label in labels], str)
+    return [first.setdefault(label_key(label), label) for label in labels]
+
+
+def one_spelling(labels: np.ndarray) -> np.ndarray:
+    """As `first_spellings`, with single spaces and plain characters."""
+    return np.array([_tidy(label) for label in first_spellings(labels)], str)

@@ -11,7 +11,7 @@ import numpy as np
 from photic.dsp.pulse_names import FEATURE_NAMES, MEAN_NAMES
 from photic.errors import PhoticError, UsageError
 from photic.formats.bundle import check_conditions
-from photic.formats.label_spelling import label_key, one_spelling
+from photic.formats.label_spelling import first_spellings, label_key
 from photic.instruments.pfsa.particle_files import Source, locate, read_table_file
 from photic.instruments.pfsa.particles import Particles, Sample, describe_incomplete, join
 from photic.instruments.pfsa.taxonomy import Classes
@@ -45,7 +45,7 @@ def gather(
     samples = [particles for label, particles in read if label]
     if not samples:
         raise PhoticError("There are no labelled particles. Give LABEL=FILE, or record samples with --label.")
-    labels = one_spelling(np.array([label for label, _ in read if label])).tolist()
+    labels = first_spellings(label for label, _ in read if label)
     class_of = classes.assign(list(dict.fromkeys(labels)))
     names = choose_features(samples, features, notes)
     rows = [_complete_rows(particles, names, notes) for particles in samples]

@@ -12,6 +12,8 @@ from photic.instruments.pfsa.particles import Particles, describe_incomplete
 from photic.models.particles.classifier import Classifier
 from photic.threads import core_count, map_on_threads, one_ahead
 
+_MOST_THREADS = 2  # One reader keeps no more busy, and each holds a piece.
+
 
 class Labelled(NamedTuple):
     particles: Particles
@@ -53,8 +55,8 @@ class Labeller:
     def label(self, pieces: Iterable[Particles]) -> Iterator[Labelled]:
         """One source's pieces, in order, while the next are read and labelled."""
         rows, incomplete, first_incomplete = 0, 0, ""
-        names = self.model.feature_names
-        for labelled in map_on_threads(self._predict, one_ahead(iter(pieces)), core_count()):
+        names, threads = self.model.feature_names, min(core_count(), _MOST_THREADS)
+        for labelled in map_on_threads(self._predict, one_ahead(iter(pieces)), threads):
             particles = labelled.particles
             self._admit(particles)
             rows, incomplete = rows + len(particles), incomplete + labelled.incomplete

@@ -11,7 +11,7 @@ from photic.formats.fcs import read_fcs
 from photic.formats.hdf5 import read_hdf5
 from photic.formats.names import name_key
 from photic.formats.table import Column, Schema, Table
-from photic.instruments.pfsa.particles import TEXT_COLUMNS, Particles, Sample
+from photic.instruments.pfsa.particles import TEXT_COLUMNS, TIMING_COLUMNS, Particles, Sample
 from photic.progress import Progress
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ Result = TypeVar("Result")
 _BINARY_READERS: dict[str, Callable[[Path], Table]] = {".fcs": read_fcs, ".h5": read_hdf5, ".hdf5": read_hdf5}
 _ROWS_PER_PIECE = 1 << 15
 _EXACT_DIGITS = 15  # Of a float64.
+_EMPTY = "empty"
 
 
 def locate(source: Source) -> tuple[Path, str | None]:
@@ -78,16 +79,25 @@ def _text_pieces(
 ) -> Iterator[Particles]:
     from photic.formats.table_blocks import BLOCK_BYTES, read_blocks
 
-    sample, size, has_widened = Sample(path.stem), path.stat().st_size, False
+    sample, size, schemas = Sample(path.stem), path.stat().st_size, set()
     for number, block in enumerate(read_blocks(path, expect=features)):
         progress(min(number * BLOCK_BYTES, size), size)
         particles = _from_text(block, sample, features, dtypes)
-        before, dtypes = dtypes, {column.name: column.dtype for column in particles.table.schema.columns}
-        has_widened |= bool(before) and before != dtypes
-        if not has_widened:
+        dtypes = _settled_types(particles.table, dtypes)
+        schemas.add(tuple(column.dtype for column in particles.table.schema.columns))
+        if len(schemas) == 1:
             yield particles
-    if has_widened:
+    if len(schemas) > 1:
         raise _NeedsWiderTypes(dtypes)
+
+
+def _settled_types(table: Table, before: Mapping[str, str]) -> dict[str, str]:
+    """A column that has been empty so far may yet hold numbers."""
+    dtypes = {column.name: column.dtype for column in table.schema.columns}
+    for name, dtype in dtypes.items():
+        if dtype == "str" and before.get(name, _EMPTY) == _EMPTY and (table[name] == "").all():
+            dtypes[name] = _EMPTY
+    return dtypes
 
 
 def _from_text(
@@ -102,8 +112,9 @@ def _from_text(
         if name_key(name) in feature_keys:
             arrays[name] = _narrowed(text.numbers(name), dtypes.get(name))
             continue
+        may_be_id = bool(features) and name_key(name) not in map(name_key, TIMING_COLUMNS)
         try:
-            arrays[name] = _read_column(text, name, dtypes.get(name), may_be_feature=not features)
+            arrays[name] = _read_column(text, name, dtypes.get(name), may_be_id=may_be_id)
         except PhoticError as problem:
             arrays[name], problems[name] = text.text(name), problem
     columns = (Column(name, "str" if a.dtype.kind == "U" else a.dtype.str[1:]) for name, a in arrays.items())
@@ -112,24 +123,24 @@ def _from_text(
     return Particles(table, text.source, sample, text.lines, "line", problems, spoilt)
 
 
-def _read_column(text: "TextTable", name: str, dtype: str | None, *, may_be_feature: bool) -> np.ndarray:
+def _read_column(text: "TextTable", name: str, dtype: str | None, *, may_be_id: bool) -> np.ndarray:
     """As numbers, unless it is empty, as for notes, or holds names that only look like numbers."""
     if dtype == "str" or name_key(name) in TEXT_COLUMNS:
         return text.text(name)
     values = _narrowed(text.numbers(name), dtype)
     if name_key(name) == "sample" and values.dtype.kind == "f":  # Sample 1.10 is not sample 1.1.
         return text.text(name)
-    if dtype is None and np.isnan(values).all() and (text.text(name) == "").all():
+    if dtype in (None, _EMPTY) and np.isnan(values).all() and (text.text(name) == "").all():
         return text.text(name)
-    is_new_type = values.dtype.str[1:] != dtype
-    if is_new_type and not may_be_feature and _are_whole(values[~np.isnan(values)]):
+    is_new_type = values.dtype.str[1:] != dtype  # Looking at the cells costs a second parse of the block.
+    if may_be_id and is_new_type and _are_whole(values[~np.isnan(values)]):
         return cells if _has_codes(cells := text.text(name)) else values
     return values
 
 
 def _narrowed(values: np.ndarray, dtype: str | None) -> np.ndarray:
     """Whole numbers stay whole when they are written out again."""
-    if dtype != "f8" and _are_whole(values) and np.abs(values).max() < 2**53:
+    if dtype in (None, "i8") and _are_whole(values) and np.abs(values).max() < 2**53:
         return values.astype(np.int64)
     return values
 

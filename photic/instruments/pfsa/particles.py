@@ -23,7 +23,7 @@ TEXT_COLUMNS = {name_key(name) for name in (*LABEL_COLUMNS, "sample_name", "mode
 _NUMBERING = ("row", "index", "event", "event_id", "particle", "particle_id", "sample", "start_sample", "run")
 _NOT_MEASURED = ("time", "timestamp", "date", "flags", "probability", "simulated")
 _SAMPLE_COLUMNS = ("sample", "sample_name")
-_TIMING_COLUMNS = ("start_sample", "n_samples")
+TIMING_COLUMNS = ("start_sample", "n_samples")
 _PAUSE_STEPS = 30  # A wait of so many usual ones is a pause or a restart.
 _BOOKKEEPING = TEXT_COLUMNS | {name_key(name) for name in (*_NUMBERING, *_NOT_MEASURED)}
 
@@ -143,9 +143,9 @@ class Particles:
 
     def busy_share(self) -> float:
         """The fraction of the time that a pulse was open. 0 if the table does not show it."""
-        if not all(map(self.find, _TIMING_COLUMNS)) or len(self) < 2:
+        if not all(map(self.find, TIMING_COLUMNS)) or len(self) < 2:
             return 0.0
-        starts, lengths = (self._numbers(str(self.find(name))) for name in _TIMING_COLUMNS)
+        starts, lengths = (self._numbers(str(self.find(name))) for name in TIMING_COLUMNS)
         steps = np.diff(starts)
         follows = (steps >= lengths[:-1]) & (steps < _PAUSE_STEPS * np.median(steps))
         return float(lengths[:-1][follows].sum() / max(steps[follows].sum(), 1))
@@ -156,7 +156,7 @@ class Particles:
 
     def without_features(self) -> "Particles":
         """With only what `samples` and `busy_share` need; or else one column, to keep the rows."""
-        schema, names = self.table.schema, {*map(self.find, (*_SAMPLE_COLUMNS, *_TIMING_COLUMNS))}
+        schema, names = self.table.schema, {*map(self.find, (*_SAMPLE_COLUMNS, *TIMING_COLUMNS))}
         columns = tuple(column for column in schema.columns if column.name in names) or schema.columns[:1]
         return replace(self, table=Table(replace(schema, columns=columns), self.table.arrays))
 
@@ -169,15 +169,19 @@ class Particles:
         names, codes = self.texts(naming)
         if not any(names):
             return whole
-        nameless = np.flatnonzero(np.array([not name for name in names])[codes])
+        is_nameless = np.array([not name for name in names])
+        nameless = np.flatnonzero(is_nameless[codes])
         if len(nameless) and not name_column:
             raise PhoticError(
                 f"{self.source}, {self._place(nameless[0])}: '{naming}' is empty. Fill in every row's."
             )
-        if len(nameless) and not number_column:  # With both, it is a station's water between samples.
+        numbers = self.texts(number_column or naming)[1]
+        if number_column:  # A number that is never named is a station's water between samples.
+            codes, nameless = _fill_in_names(codes, numbers, is_nameless[codes])
+        if len(nameless):
             notes.append(f"{self.source}: left out {len(nameless):,} rows whose '{naming}' is empty.")
         # A name may be used again, and each station numbers its samples from one.
-        keys = encode(codes + len(names) * self.texts(number_column or naming)[1])[1]
+        keys = encode(codes + len(names) * numbers)[1]
         if keys.max() + 1 == len(self) > 1:  # It only numbers the rows.
             return whole
         if keys.max() >= MAX_SAMPLES:
@@ -185,6 +189,17 @@ class Particles:
                 f"{self.source} has over {MAX_SAMPLES:,} samples, the limit. Check its 'sample' column."
             )
         return [(Sample(name), rows) for rows in group_rows(keys) if (name := names[codes[rows[0]]])]
+
+
+def _fill_in_names(
+    codes: np.ndarray, numbers: np.ndarray, is_nameless: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Nameless rows take their number's one name. Also returns those whose number has several."""
+    lowest, highest = np.full(numbers.max() + 1, codes.max() + 1), np.full(numbers.max() + 1, -1)
+    np.minimum.at(lowest, numbers[~is_nameless], codes[~is_nameless])
+    np.maximum.at(highest, numbers[~is_nameless], codes[~is_nameless])
+    filled = np.where(is_nameless & (lowest == highest)[numbers], lowest[numbers], codes)
+    return filled, np.flatnonzero(is_nameless & (lowest < highest)[numbers])
 
 
 def describe_incomplete(source: str, incomplete: int, rows: int, first: str) -> str:

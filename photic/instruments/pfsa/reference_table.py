@@ -33,7 +33,7 @@ _AMOUNT = (
 )
 _UNITS = re.compile(r"\s*[(\[].*|[\s_]*(%|percent|share|(cells)?[\s_]*(/|per)[\s_]*m?l)$", re.IGNORECASE)
 _CHLOROPHYLL_KEY = re.compile(r"t?chl(orophyll)?a?([uµμm]g.*)?")
-_DENSITY = re.compile(r"(?:/|per)[\s_]*(m?l)", re.IGNORECASE)
+_DENSITY = re.compile(r"(?:/|per)[\s_]*(m?l)(?:it(?:re|er)s?)?(?![a-z])", re.IGNORECASE)
 
 
 class Amounts(NamedTuple):

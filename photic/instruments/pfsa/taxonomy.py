@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from photic.errors import PhoticError
-from photic.formats.label_spelling import label_key, one_spelling
+from photic.formats.label_spelling import first_spellings, label_key
 from photic.formats.names import name_key
 
 OTHER_SPECIES = "other species"
@@ -61,7 +61,7 @@ def read_taxonomy(path: str | Path) -> dict[str, str]:
     if not len(table):
         raise PhoticError(f"{path} has no rows. List each label and its class.")
     taxonomy: dict[str, str] = {}
-    pairs = zip(table.text(labels).tolist(), one_spelling(table.text(classes)).tolist(), strict=True)
+    pairs = zip(table.text(labels).tolist(), first_spellings(table.text(classes).tolist()), strict=True)
     for row, (label, name) in enumerate(pairs):
         if not name or taxonomy.setdefault(label_key(label), name) != name:
             raise table.error_at(row, labels, "needs exactly one class.")

@@ -75,7 +75,7 @@ class Examples:
             raise PhoticError(
                 f"There are {len(classes)} classes; the limit is {MAX_CLASSES}. Check the labels."
             )
-        if UNKNOWN in map(str.casefold, classes):
+        if UNKNOWN in classes:
             raise PhoticError(
                 f"'{UNKNOWN}' is kept for particles unlike every class. Give that class another name."
             )

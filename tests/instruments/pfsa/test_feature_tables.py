@@ -16,7 +16,7 @@ from photic.instruments.pfsa.cultures import gather
 from photic.instruments.pfsa.labelling import LabelCounts
 from photic.instruments.pfsa.particle_files import read_table_file
 from photic.instruments.pfsa.particles import Sample
-from photic.instruments.pfsa.reference_table import sample_key
+from photic.instruments.pfsa.reference_table import Amounts, sample_key
 from photic.instruments.pfsa.reporting import _compose, report
 from photic.instruments.pfsa.taxonomy import Classes, read_taxonomy
 from photic.models.particles.classifier import load_classifier
@@ -77,6 +77,8 @@ def test_a_long_tables_later_rows_may_change_a_columns_type(model, monkeypatch, 
     table = particles([900] * 4).with_columns(
         depth=pl.Series(["1"] * 3599 + ["1.5"]),
         flask=pl.Series(["2"] * 2000 + ["2b"] * 1600),
+        height=pl.Series([None] * 3000 + ["-2"] * 600),
+        remark=pl.Series([None] * 1000 + ["foam"] + [None] * 2599),
         sample=pl.Series(["1"] * 1000 + ["2"] * 2000 + ["3a"] * 600),
     )
     table[[5, 3000], "x"] = None
@@ -89,6 +91,7 @@ def test_a_long_tables_later_rows_may_change_a_columns_type(model, monkeypatch, 
         results.append((written.arrays, found.notes, report("in.csv", model, "report").shares.arrays))
     np.testing.assert_equal(*results)
     assert (len(written), written["depth"][-1], written["flask"][0]) == (3600, 1.5, "2")
+    assert (written["height"][-1], written["remark"][1000]) == (-2, "foam")
     assert "2 of 3,600 rows" in found.notes[0]
 
 
@@ -112,7 +115,26 @@ def test_samples_of_two_stations_stay_apart_and_nameless_rows_are_said_to_be_lef
     table.write_csv("names.csv")
     found = report(["both.csv", "names.csv"], model, "out")
     assert [sample.counts.sum() for sample in found.samples] == [30, 20, 30, 20]
-    assert found.notes == ["names.csv: left out 10 rows whose 'sample_name' is empty."]
+    assert found.notes == [
+        f"{name}.csv: left out 10 rows whose 'sample_name' is empty." for name in ("both", "names")
+    ]
+
+
+@pytest.mark.usefixtures("without_pictures")
+def test_every_sample_is_printed_whole_though_only_its_first_row_names_it(photic, model):
+    rows = [f"0,0,{n},{f'site {n}' * (row == 0)},{100 * row:06},10" for n in range(70) for row in range(3)]
+    Path("in.csv").write_text("\n".join(["x,y,sample,sample_name,start_sample,n_samples", *rows]))
+    printed = photic("pfsa", "report", "in.csv", "--model", model, "-o", "out").out
+    assert all(f"site {n}: 3 particles" in printed for n in range(70))
+
+
+def test_a_class_is_spelt_as_it_was_first_typed(tmp_path):
+    micro, mu = "PS 2 \u00b5m", "ps 2  \u03bcm."
+    path = tmp_path / "in.csv"
+    particles([60, 60, 60, 0]).with_columns(label=np.repeat([micro, mu, "m\u00b2"], 60)).write_csv(path)
+    assert gather([path], [], ["x", "y"], Classes()).examples.classes == (micro, "m\u00b2")
+    path.write_text(f"label,class\na,{micro}\nb,{mu}\n", "utf-8")
+    assert read_taxonomy(path) == {"a": micro, "b": micro}
 
 
 def test_a_campaign_writes_what_the_plain_command_does(photic, model):
@@ -284,6 +306,8 @@ def test_microscopy_that_would_give_wrong_shares_is_not_turned_into_them(model):
     found = report("sites.csv", model, "out", reference="lab.csv")
     assert "mixes units" in found.notes[-1]
     assert np.isnan([comparison.mean_error for comparison in found.comparisons]).all()
+    headings = ("Nostoc/Lyngbya (cells/mL)", "Nostoc/Lyngbya", "cells per litre")
+    assert [Amounts(np.zeros(1), units).measure for units in headings] == ["ml", "", "l"]
     assert sample_key("Site 1-12") == sample_key("site1_12") != sample_key("Site 11-2")
     assert sample_key("L\u00e9man") == sample_key("Le\u0301man")
 

@@ -102,6 +102,12 @@ def test_the_number_of_cores_changes_neither_the_model_nor_its_answers(monkeypat
     np.testing.assert_array_equal(found[1][2][-99:], model.predict(features[-99:])[1])
 
 
+def test_a_class_may_be_called_unknown_in_capitals():
+    features = np.random.default_rng(0).normal(size=(200, 1))
+    model = fit_classifier(features, ["a", "Unknown"] * 100, ["x"], max_epochs=1)
+    assert model.labels == ("a", "Unknown", "unknown")
+
+
 def test_drift_does_not_flatter_a_trial():
     """The classes differ only by a level that wanders. Shuffled rows would score about 0.95."""
     level = np.concatenate([np.linspace(0, 1, 1000), np.linspace(1, 2, 1000)])
