@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 from typing import Annotated
 
@@ -57,6 +58,8 @@ def main(arguments: list[str] | None = None) -> None:
     # and again at exit, would take a quarter of a short command's time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # On Windows, a pipe's code page lacks most alphabets.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="photic")
     except (PhoticError, OSError) as error:
