@@ -163,7 +163,9 @@ def for_each(
     for source, target in zip(sources, targets, strict=True):
         stamp = fingerprint(recipe, scan_files(source))
         receipt = target.with_name(f".{target.name}.done")
-        if target.exists() and receipt.is_file() and receipt.read_text() == fingerprint(stamp, target):
+        # An input that is no file, such as DATA#sample, can change unseen.
+        is_comparable = source.exists() and target.exists() and receipt.is_file()
+        if is_comparable and receipt.read_text() == fingerprint(stamp, target):
             campaign.skipped.append(source)
         else:
             target.parent.mkdir(parents=True, exist_ok=True)

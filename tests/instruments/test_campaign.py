@@ -76,6 +76,12 @@ def test_an_image_is_done_again_when_its_data_changes_and_a_folder_keeps_its_dot
     assert campaign.notes == {tmp_path / "core_1.5m": ["core_1.5m"]}
 
 
+def test_a_sample_of_a_data_folder_is_never_skipped_since_it_may_have_grown(tmp_path):
+    for _ in range(2):
+        campaign = library.for_each(describe, [tmp_path / "data#pier"], tmp_path / "{name}.csv")
+        assert campaign.done == [tmp_path / "data#pier"]
+
+
 def describe(source, output):
     output.touch()
     return SimpleNamespace(notes=[output.name])
