@@ -123,22 +123,23 @@ class Jobs:
         retrieval = _retrieval(Published(self.task, chlorophyll, three_component), trained, split)
         kinds = reading.kinds(*([trained.manifest.quantity] if trained else []), *get_args(Quantity))
         first, parts = read_in_parts(files.tables, reading, kinds, pigments=use_hplc)
-        how = retrieval.describe(first.spectra(*kinds)) + "; but chlorophyll from HPLC" * use_hplc
         quantity, has_line = first.spectra(*kinds).quantity, first.spectra(*kinds).covers(optics.LINE_NM[:2])
+        if use_hplc and not retrieval.accepts_chlorophyll:
+            raise UsageError("--use-hplc needs a method that starts from chlorophyll.")
+        how = retrieval.describe(first.spectra(*kinds), has_tchla=use_hplc)
 
         def work(block: Samples) -> dict[str, np.ndarray]:
-            if trained and trained.manifest.simulated and not block.simulated:
-                raise PhoticError(f"The model was trained on simulated spectra, and {block.source} is real.")
-            if use_hplc and not (retrieval.accepts_chlorophyll and "tchla" in block.pigments):
-                raise UsageError(
-                    "--use-hplc needs a tchla column, and a method that starts from chlorophyll."
-                )
-            spectra = block.spectra(quantity)
-            arrays = retrieval.predict(spectra, block.pigments["tchla"] if use_hplc else None).arrays()
+            spectra, tchla = block.spectra(quantity), block.pigments.get("tchla", np.full(block.rows, np.nan))
+            arrays = retrieval.predict(spectra, tchla if use_hplc else None).arrays()
             return arrays | ({LINE_HEIGHT.name: optics.line_height(spectra)} if has_line else {})
 
         columns = (*estimate_columns(retrieval.names), *[LINE_HEIGHT] * has_line)
         samples, arrays = work_through(parts, work, columns, files.tables, progress)
+        real = [source for source, simulated in samples.simulated_by_source.items() if not simulated]
+        if trained and trained.manifest.simulated and real:
+            raise PhoticError(f"The model was trained on simulated spectra, and {real[0]} is real.")
+        if use_hplc and "tchla" not in samples.pigments:
+            raise UsageError(f"--use-hplc needs a tchla column, and {samples.source} has none.")
         return files.write(Result.of(self.task, samples, columns, arrays, how))
 
     def compare(

@@ -48,7 +48,6 @@ def split(
             Column("aph_high", "f4", "m-1", "90th percentile of the solutions", axis),
             Column("solutions", "i4", description="how many pairs of band ratios met every constraint"),
         ]
-
     columns.append(FLAGS)
 
     def work(samples: Samples) -> dict[str, np.ndarray]:

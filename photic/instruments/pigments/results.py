@@ -129,14 +129,12 @@ def work_through(
 
     def blocks() -> Iterator[Samples]:
         for part in parts:
-            labels.append(replace(part, absorption={}, pigments={}))
+            labels.append(replace(part, absorption={}))
             yield from (part.take(slice(row, row + _BLOCK_ROWS)) for row in range(0, part.rows, _BLOCK_ROWS))
 
     def compute(block: Samples) -> tuple[float, list[np.ndarray]]:
-        arrays = work(block)
-        return block.rows * block.bytes_per_row, [
-            arrays[column.name].astype(column.dtype) for column in columns
-        ]
+        arrays, size_bytes = work(block), block.rows * block.bytes_per_row
+        return size_bytes, [arrays[column.name].astype(column.dtype) for column in columns]
 
     pieces: dict[str, list[np.ndarray]] = {column.name: [] for column in columns}
     done_bytes, total_bytes = 0.0, sum(path.stat().st_size for path in tables)

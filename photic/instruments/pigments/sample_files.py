@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 
@@ -124,7 +124,26 @@ def _by_wavelength(
     return _spectra({reading.quantity: (wavelengths_nm, values)}, reading), {"id": np.array(names)}
 
 
-def _times(table: TextTable, timezone: str | None) -> tuple[np.ndarray, bool, bool]:
+class _Clock(NamedTuple):
+    """How a table gives its times."""
+
+    column: str
+    time_of_day_column: str | None
+    has_time_of_day: bool
+
+
+def _find_clock(table: TextTable) -> _Clock | None:
+    date, time = table.find("date"), table.find("time", "datetime", "timestamp")
+    if not (finest := time or date):
+        return None
+    cells = table.text(finest).tolist()
+    has_time_of_day = any(":" in cell for cell in cells)
+    if date and time and not any(map(_DATE.search, cells)):
+        return _Clock(date, time, has_time_of_day)
+    return _Clock(finest, None, has_time_of_day)
+
+
+def _times(table: TextTable, clock: _Clock | None, timezone: str | None) -> tuple[np.ndarray, bool, bool]:
     """Nanoseconds, whether they are UTC, and whether they go beyond the date. A bare date is midnight."""
     if isinstance(table, SeabassTable):
         times_ns, has_time_of_day = (
@@ -133,15 +152,10 @@ def _times(table: TextTable, timezone: str | None) -> tuple[np.ndarray, bool, bo
         )
         midnights_ns = times_ns.view("M8[ns]").astype("M8[D]").astype("M8[ns]").view("i8")
         return times_ns if has_time_of_day else midnights_ns, True, has_time_of_day
-    date, time = table.find("date"), table.find("time", "datetime", "timestamp")
-    if not (finest := time or date):
+    if clock is None:
         return np.full(len(table), NO_TIME), True, False
-    cells = table.text(finest).tolist()
-    has_time_of_day = any(":" in cell for cell in cells)
-    timezone = timezone and (timezone if has_time_of_day else "UTC")
-    if date and time and not any(map(_DATE.search, cells)):
-        return *table.times(date, time, timezone), has_time_of_day
-    return *table.times(finest, None, timezone), has_time_of_day
+    timezone = timezone and (timezone if clock.has_time_of_day else "UTC")
+    return *table.times(clock.column, clock.time_of_day_column, timezone), clock.has_time_of_day
 
 
 def _about(table: TextTable) -> dict[str, np.ndarray]:
@@ -157,10 +171,12 @@ def _about(table: TextTable) -> dict[str, np.ndarray]:
     }
 
 
-def _from_text(table: TextTable, reading: Reading, with_pigments: bool, deviations: bool) -> Samples:
+def _from_text(
+    table: TextTable, clock: _Clock | None, reading: Reading, with_pigments: bool, deviations: bool
+) -> Samples:
     if not (rows := len(table)):
         raise PhoticError(f"{table.source} has no rows below its header.")
-    times_ns, is_utc, has_time_of_day = _times(table, reading.timezone)
+    times_ns, is_utc, has_time_of_day = _times(table, clock, reading.timezone)
     about = {name: own for name, own in {**_about(table), "time": times_ns}.items() if is_known(own)}
     if wavelength := columns.find(table, *_WAVELENGTH):
         absorption, about = _by_wavelength(table, wavelength, about, reading)
@@ -171,7 +187,8 @@ def _from_text(table: TextTable, reading: Reading, with_pigments: bool, deviatio
     simulated = isinstance(table, SeabassTable) and table.is_simulated
     if table.find("simulated"):
         simulated = cells_say_simulated(table.text("simulated"))
-    return Samples(table.source, rows, absorption, pigments, about, is_utc, has_time_of_day, simulated)
+    marks = {table.source: simulated}
+    return Samples(table.source, rows, absorption, pigments, about, is_utc, has_time_of_day, marks)
 
 
 def _from_results(path: Path, table: Table, reading: Reading, deviations: bool) -> Samples:
@@ -187,37 +204,46 @@ def _from_results(path: Path, table: Table, reading: Reading, deviations: bool) 
         about[name] = (table.names(name) if table.schema[name].labels else table[name]).astype(str)
     about = {name: values for name, values in about.items() if is_known(values)}
     is_utc = "time" not in about or not table.schema["time"].is_local_time
-    return Samples(
-        str(path), len(table), _spectra(found, reading), {}, about, is_utc, True, is_simulated(table)
-    )
+    marks = {str(path): is_simulated(table)}
+    return Samples(str(path), len(table), _spectra(found, reading), {}, about, is_utc, True, marks)
 
 
-def _tables(path: Path) -> Iterator[tuple[Table | TextTable, float]]:
-    """In blocks, where each row is a sample; and about how many of the file's bytes each block is."""
+class _Block(NamedTuple):
+    path: Path
+    table: Table | TextTable
+    size_bytes: float
+    """About how much of the file it is."""
+    clock: _Clock | None = None
+
+
+def _blocks(path: Path) -> Iterator[_Block]:
+    """Several only where each row is a sample, and the first rows show how the times are written."""
     size_bytes = path.stat().st_size
     if path.suffix.lower() == ".h5":
         table = read_hdf5(path)
         starts = range(0, len(table) or 1, _RESULT_ROWS)
-        yield from ((table.take(slice(row, row + _RESULT_ROWS)), size_bytes / len(starts)) for row in starts)
+        for row in starts:
+            yield _Block(path, table.take(slice(row, row + _RESULT_ROWS)), size_bytes / len(starts))
     elif is_seabass(path):
-        yield read_seabass(path), size_bytes
+        yield _Block(path, read_seabass(path), size_bytes)
     else:
-        first = next(blocks := read_blocks(path, has_header=True))
-        if columns.find(first, *_WAVELENGTH) or not len(first):
-            yield read_table(path, has_header=True), size_bytes
+        clock = _find_clock(first := next(tables := read_blocks(path, has_header=True)))
+        if len(first) and not columns.find(first, *_WAVELENGTH) and (clock is None or clock.has_time_of_day):
+            for text in chain([first], tables):
+                yield _Block(path, text, min(size_bytes, BLOCK_BYTES), clock)
         else:
-            yield from ((block, min(size_bytes, BLOCK_BYTES)) for block in chain([first], blocks))
+            whole = first if next(tables, None) is None else read_table(path, has_header=True)
+            yield _Block(path, whole, size_bytes, _find_clock(whole))
 
 
 def _parts(paths: Paths, reading: Reading, with_pigments: bool, deviations: bool) -> Iterator[Samples]:
     if not (paths := as_paths(paths)):
         raise UsageError("Name at least one file.")
-    blocks = ((path, *block) for path in paths for block in _tables(path))
-    for path, table, size_bytes in one_ahead(blocks):
+    for path, table, size_bytes, clock in one_ahead(chain.from_iterable(map(_blocks, paths))):
         if isinstance(table, Table):
             part = _from_results(path, table, reading, deviations)
         else:
-            part = _from_text(table, reading, with_pigments, deviations)
+            part = _from_text(table, clock, reading, with_pigments, deviations)
         yield replace(part, bytes_per_row=size_bytes / max(part.rows, 1))
 
 

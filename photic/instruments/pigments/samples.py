@@ -50,9 +50,14 @@ class Samples:
     """Whichever are known of the `LABELS`, time (ns), depth, latitude and longitude."""
     is_utc: bool = True
     has_time_of_day: bool = True
-    simulated: bool = False
+    simulated_by_source: dict[str, bool] = field(default_factory=dict)
+    """For each file, whether any of its rows is marked as simulated."""
     bytes_per_row: float = 0.0
     """In the file, for showing progress."""
+
+    @property
+    def simulated(self) -> bool:
+        return any(self.simulated_by_source.values())
 
     @property
     def ids(self) -> np.ndarray:
@@ -125,6 +130,10 @@ def check_alike(part: Samples, first: Samples, names: Iterable[str]) -> Samples:
     return part
 
 
+def _measuring(name: str, parts: Sequence[Samples]) -> set[str]:
+    return {part.source for part in parts if part.absorption[name].is_measured.any()}
+
+
 def join(parts: Sequence[Samples]) -> Samples:
     """All their rows, with the kinds of spectra that they share."""
     if len(parts) == 1:
@@ -134,6 +143,9 @@ def join(parts: Sequence[Samples]) -> Samples:
         [part.rows for part in parts],
     )
     shared = [name for name in first.absorption if all(name in part.absorption for part in parts)]
+    sources = {part.source for part in parts}
+    # A file may have the columns of a kind, and none of its values.
+    shared = [name for name in shared if _measuring(name, parts) == sources] or shared
     for part in parts:
         check_alike(part, first, shared or first.absorption)
     absorption = {
@@ -146,7 +158,7 @@ def join(parts: Sequence[Samples]) -> Samples:
     zoned = {part.is_utc: part.source for part in dated if part.has_time_of_day}
     if len(zoned) > 1:
         raise PhoticError(f"{zoned[True]} has time zones, and {zoned[False]} has none. Give --timezone.")
-    others = len({part.source for part in parts}) - 1
+    others, simulated = len(sources) - 1, {part.source for part in parts if part.simulated}
     return Samples(
         parts[0].source + f" and {others} more" * (others > 0),
         sum(lengths),
@@ -155,6 +167,6 @@ def join(parts: Sequence[Samples]) -> Samples:
         _stacked([part.about for part in parts], lengths),
         next(iter(zoned), all(part.is_utc for part in dated)),
         all(part.has_time_of_day for part in dated),
-        any(part.simulated for part in parts),
+        {part.source: part.source in simulated for part in parts},
         sum(part.rows * part.bytes_per_row for part in parts) / max(sum(lengths), 1),
     )

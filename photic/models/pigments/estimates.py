@@ -102,7 +102,7 @@ class Retrieval(Protocol):
     @property
     def accepts_chlorophyll(self) -> bool: ...
 
-    def describe(self, spectra: Spectra) -> str:
+    def describe(self, spectra: Spectra, *, has_tchla: bool = False) -> str:
         """In words, how such spectra are turned into results. Raises `PhoticError` if they cannot be."""
 
     def predict(self, spectra: Spectra, tchla: np.ndarray | None = None) -> Estimates:

@@ -119,14 +119,14 @@ class Model:
             return f"Train one with --bands {','.join(f'{nm:g}' for nm in shared_nm)}."
         return "Train one on the bands that they have, with --bands."
 
-    def describe(self, spectra: Spectra) -> str:
+    def describe(self, spectra: Spectra, *, has_tchla: bool = False) -> str:
         self.predict(spectra.take(slice(0)))
         steps = [f"split to a_ph by {self.split_method}"] * self._needs_split(spectra)
         steps += ["unsmoothed"] * (spectra.meter == "acs")
         return (
             f"{self.manifest.method} model {self.id}, trained on {self.manifest.rows} match-ups of "
             f"{'simulated ' * self.manifest.simulated}{self.trained_on}; "
-            f"given {', '.join([str(spectra), *steps])}"
+            f"given {', '.join([str(spectra), *steps])}{'; but chlorophyll from HPLC' * has_tchla}"
         )
 
     def _convert(self, spectra: Spectra) -> tuple[Spectra, np.ndarray]:

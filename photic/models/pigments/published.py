@@ -58,23 +58,26 @@ class Published:
         spectra.require(needed_nm, "Chlorophyll by published coefficients", "Train a model on their bands.")
         return needed_nm
 
-    def describe(self, spectra: Spectra) -> str:
-        self._needed_nm(spectra)
-        source = self._source(spectra)
-        if source == "gaussian":
-            chlorophyll = "the Gaussian band at 675 nm"
-        elif source == "bricaud1995":
-            chlorophyll = "a_ph(670) by bricaud1995"
-        else:
-            scale, exponent = self._line_law(source)
-            name = f" ({source})" if isinstance(source, str) else ""
-            chlorophyll = f"{scale:.5g} * line height^{exponent:g}{name}, not unsmoothed"
+    def describe(self, spectra: Spectra, *, has_tchla: bool = False) -> str:
+        chlorophyll = "HPLC" if has_tchla else self._describe_chlorophyll(spectra)
         if self.task == "sizes":
             rest = f"size classes by the three-component model ({self.three_component})"
         else:
-            rest = "tchlb, tchlc, psc and ppc from their bands, " * (source == "gaussian")
+            reads_bands = not has_tchla and self._source(spectra) == "gaussian"
+            rest = "tchlb, tchlc, psc and ppc from their bands, " * reads_bands
             rest += "other pigments from chlorophyll alone"
         return f"published coefficients, on {spectra}: chlorophyll from {chlorophyll}; {rest}"
+
+    def _describe_chlorophyll(self, spectra: Spectra) -> str:
+        self._needed_nm(spectra)
+        source = self._source(spectra)
+        if source == "gaussian":
+            return "the Gaussian band at 675 nm"
+        if source == "bricaud1995":
+            return "a_ph(670) by bricaud1995"
+        scale, exponent = self._line_law(source)
+        name = f" ({source})" if isinstance(source, str) else ""
+        return f"{scale:.5g} * line height^{exponent:g}{name}, not unsmoothed"
 
     @staticmethod
     def _line_law(source: str | tuple[float, float]) -> tuple[float, float]:

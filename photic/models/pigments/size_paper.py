@@ -85,10 +85,8 @@ class Svr(Method):
             gamma, penalty = _choose(own_squared, target)
             weights, intercept = _fit_svr(own_squared, target, gamma, penalty)
             is_used = weights != 0
-            return KernelModel(support[rows[is_used]], weights[is_used], np.asarray(intercept), gamma), [
-                gamma,
-                penalty,
-            ]
+            model = KernelModel(support[rows[is_used]], weights[is_used], np.asarray(intercept), gamma)
+            return model, [gamma, penalty]
 
         arrays, chosen = {"lowest": lowest, "span": span}, {}
         for name, (model, pair) in zip(_CLASSES, map_on_cores(fit_class, _CLASSES), strict=True):

@@ -255,6 +255,47 @@ def test_a_file_read_in_blocks_gives_the_rows_of_the_whole(tmp_path, monkeypatch
             )
 
 
+@pytest.mark.parametrize("is_timed", [np.arange(24) < 12, np.arange(24) >= 12])
+@pytest.mark.parametrize("first_character", [0, 11])
+def test_rows_without_a_time_of_day_are_dated_alike_in_any_block(
+    tmp_path, monkeypatch, is_timed, first_character
+):
+    times = np.where(is_timed, [stamp[first_character:] for stamp in stamps(TIMES, "")], "")
+    path = write_csv(tmp_path / "ap.csv", {"date": TIMES.astype("M8[D]"), "time": times}, AP)
+    reading = Reading(timezone="Asia/Tokyo")
+    whole = sizes.predict(path, reading=reading).table
+    monkeypatch.setattr(table_blocks, "BLOCK_BYTES", path.stat().st_size // 8)
+    assert sizes.predict(path, reading=reading).table["time"].tolist() == whole["time"].tolist()
+
+
+def test_a_kind_that_one_file_leaves_empty_gives_way_to_one_that_all_have(tmp_path):
+    header = "aph_670,ap_650,ap_676,ap_715"
+    (tmp_path / "a.csv").write_text(f"{header}\n0.01,0.01,0.02,0\n")
+    (tmp_path / "b.csv").write_text(f"{header}\n,0.01,0.02,0\n")
+    tchla = pigments.predict([tmp_path / "a.csv", tmp_path / "b.csv"]).table["tchla"]
+    assert tchla.tolist() == pytest.approx([157 * 0.014**1.22] * 2)
+
+
+def test_published_coefficients_take_hplc_chlorophyll_from_the_files_that_have_it(tmp_path):
+    (bare := tmp_path / "a.csv").write_text("ap_440,ap_490\n0.05,0.03\n")
+    (filled := tmp_path / "b.csv").write_text("tchla,ap_440,ap_490\n2,0.05,0.03\n")
+    result = sizes.predict([bare, filled], use_hplc=True)
+    np.testing.assert_array_equal(result.table["tchla"], [np.nan, 2])
+    assert "chlorophyll from HPLC; size classes" in result.notes[0]
+    with pytest.raises(PhoticError, match="needs a tchla column"):
+        sizes.predict(bare, use_hplc=True)
+
+
+def test_deviations_in_hdf5_weight_a_decomposition_only_when_asked(tmp_path):
+    axis = (Axis.of("wavelength", ACS_NM, "nm"),)
+    schema = Schema("bins", (Column("ap", axes=axis), Column("ap_sd", axes=axis)))
+    deviations = np.tile(np.linspace(0.001, 0.01, len(ACS_NM)), (24, 1))
+    write_tables(Table(schema, {"ap": AP.values, "ap_sd": deviations}), path := tmp_path / "bins.h5")
+    plain = pigments.decompose(write_csv(tmp_path / "ap.csv", {}, AP)).table["gaussian"]
+    np.testing.assert_allclose(pigments.decompose(path).table["gaussian"], plain, atol=1e-7)
+    assert not np.allclose(pigments.decompose(path, weighted=True).table["gaussian"], plain, atol=1e-7)
+
+
 def test_a_later_file_with_other_spectra_is_named(tmp_path):
     first = write_csv(tmp_path / "a.csv", {}, AP)
     for other, problem in (
@@ -281,9 +322,24 @@ def test_a_fill_value_at_the_foot_of_the_red_peak_is_no_bloom(tmp_path, fill):
     assert np.isnan(pigments.predict(path).table["tchla"]).tolist() == [False, True]
 
 
+def test_the_metadata_file_is_never_overwritten(tmp_path):
+    (metadata := tmp_path / "headers.sb").write_text('cruise = "may"\n')
+    with pytest.raises(PhoticError, match="inputs are never overwritten"):
+        pigments.predict(write_csv(tmp_path / "t.csv", {}, AP), metadata, metadata=metadata)
+
+
 def test_a_failed_grade_saved_as_a_decimal_still_fails(tmp_path):
     samples = read(tmp_path, "qc,ap_440\n1.0,1\n4.0,1\n,1\n9.0,1")
     assert samples.has_failed.tolist() == [False, True, False, True]
+
+
+def test_a_model_of_simulated_spectra_judges_each_file_as_a_whole(tmp_path, monkeypatch):
+    marked = write_csv(tmp_path / "sim.csv", {"simulated": [1] + [""] * 23, **TRUTH.pigments}, AP)
+    model = pigments.train(marked)
+    monkeypatch.setattr(table_blocks, "BLOCK_BYTES", marked.stat().st_size // 6)
+    assert pigments.predict(marked, model=model).table["simulated"].all()
+    with pytest.raises(PhoticError, match=r"real\.csv is real"):
+        pigments.predict([marked, write_csv(tmp_path / "real.csv", {}, AP)], model=model)
 
 
 def test_a_model_of_simulated_spectra_is_refused_for_real_ones(tmp_path):
