@@ -18,8 +18,9 @@ if TYPE_CHECKING:
     from photic.instruments.asd.rrs import rrs
     from photic.instruments.asd.species import Training, classify, train
     from photic.models.species import SpeciesClassifier, load_species
+else:
+    __getattr__, __dir__ = lazy_names(__name__, __file__)
 
-__getattr__, __dir__ = lazy_names(__name__, __file__)
 __all__ = [
     "BandStudy",
     "Library",

@@ -55,12 +55,18 @@ class SpeciesClassifier:
         if self.simulated and not simulated:
             raise PhoticError("This classifier was trained on simulated spectra. Train one on real spectra.")
 
+    def features(self, wavelengths_nm: np.ndarray, reflectance: np.ndarray) -> np.ndarray:
+        """Each row at the model's bands."""
+        return apply_matrix(reflectance, self.bands.matrix(wavelengths_nm))
+
     def classify(
-        self, wavelengths_nm: np.ndarray, reflectance: np.ndarray, is_spoilt: np.ndarray | bool = False
+        self, wavelengths_nm: np.ndarray, reflectance: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each row's label, its probability, and whether it is unfamiliar. Holed or spoilt rows get none."""
-        features = apply_matrix(reflectance, self.bands.matrix(wavelengths_nm))
-        is_whole = np.isfinite(features).all(axis=1) & np.logical_not(is_spoilt)
+        """Each row's label, its probability, and whether it is unfamiliar. A row with holes gets no label."""
+        return self.classify_features(self.features(wavelengths_nm, reflectance))
+
+    def classify_features(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        is_whole = np.isfinite(features).all(axis=1)
         features = np.where(is_whole[:, None], features, 0)
         probabilities = self.discriminant.probabilities(features)
         return (

@@ -1,4 +1,6 @@
 import os
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
@@ -65,3 +67,12 @@ def test_a_folder_that_vanishes_is_a_device_error(folder):
         folder.rmdir()
         with pytest.raises(DeviceError, match="saved"):
             names(follower)
+
+
+def test_a_folder_that_is_slow_to_list_is_listed_less_often(folder, monkeypatch):
+    with follow(folder) as follower:
+        assert (names(follower), follower.rest_s) == ([], 0.5)
+        monkeypatch.setattr(
+            "photic.drivers.folder.time", SimpleNamespace(monotonic=count(step=0.25).__next__)
+        )
+        assert (names(follower), follower.rest_s) == ([], 2.5)

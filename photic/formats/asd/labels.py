@@ -43,14 +43,19 @@ def read_labels(path: Path, names: Sequence[str]) -> Labels:
         rows[positions] = row
     if (rows < 0).all():
         raise PhoticError(f"{path} names none of the spectra, such as {Path(names[0]).name}.")
-    return {name: np.append(values, "")[rows] for name, values in label_columns(table, keys).items()}
+    columns = spelt_alike(label_columns(table, keys))
+    return {name: np.append(values, "")[rows] for name, values in columns.items()}
 
 
 def label_columns(table: TextTable, without: Sequence[str]) -> Labels:
     """The other columns, with the four usual ones under their usual names."""
     usual = {table.find(*aliases): name for name, aliases in LABEL_ALIASES.items()}
     left_out = set(without)
-    columns = {usual.get(name, name): table.text(name) for name in table.names if name not in left_out}
+    return {usual.get(name, name): table.text(name) for name in table.names if name not in left_out}
+
+
+def spelt_alike(columns: Labels) -> Labels:
+    """In the four usual columns, each label is spelt one way."""
     return {name: one_spelling(text) if name in LABEL_ALIASES else text for name, text in columns.items()}
 
 

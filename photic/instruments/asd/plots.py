@@ -156,9 +156,8 @@ def _draw_scores(row: Sequence[Axes], study: "BandStudy") -> None:
 
 def draw_training(training: "Training", library: "Library", codes: np.ndarray, path: Path) -> None:
     classes, centres_nm = training.classifier.classes, training.classifier.bands.centres_nm
-    shown = (
-        np.abs(library.wavelengths_nm - library.wavelengths_nm.clip(centres_nm.min(), centres_nm.max())) < 100
-    )
+    grid_nm = library.wavelengths_nm
+    shown = (grid_nm > centres_nm.min() - 100) & (grid_nm < centres_nm.max() + 100)
     means = np.array([library.spectra[codes == code][:, shown].mean(axis=0) for code in range(len(classes))])
     with figure(path, (12, 5)) as drawing:
         left, right = drawing.subplots(1, 2, width_ratios=(3, 2))

@@ -70,8 +70,8 @@ def process(
     if white:
         paths, white_paths = _split_off_whites(paths, white)
         whites, failures = read_each(white_paths)
-        targets_s = [target.saved_s for path in paths for target in read_each([path])[0]]
-        recipe = replace(recipe, whites=SeparateWhites(whites, targets_s, max_white_age_s))
+        targets = (target for path in paths for target in read_each([path])[0])
+        recipe = replace(recipe, whites=SeparateWhites(whites, targets, max_white_age_s))
     converted = convert_files(paths, recipe, failures, progress)
     if converted is None:
         raise nothing_left(failures, "There is no ASD spectrum or ViewSpec export there.")

@@ -1,7 +1,8 @@
 """White references saved as files of their own, as in a survey that alternates panel and target."""
 
 import math
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left, bisect_right, insort
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from photic.calibration.asd.white import interpolate_white
 from photic.errors import PhoticError
 from photic.formats.asd.spectrum import Spectrum
 
-# Panel files this close together, with no target between them, are replicates of one reading.
+# Panel files this close together, with no target of theirs between them, are replicates of one reading.
 _REPLICATE_S = 15
 
 
@@ -28,15 +29,17 @@ def _are_replicates(first_s: float, next_s: float, targets_s: Sequence[float]) -
 
 
 class SeparateWhites:
-    def __init__(self, whites: Iterable[Spectrum], targets_s: Iterable[float], max_age_s: float) -> None:
-        """`targets_s` is when each target was saved."""
+    def __init__(self, whites: Iterable[Spectrum], targets: Iterable[Spectrum], max_age_s: float) -> None:
         self._max_age_s = max_age_s
-        targets_s = sorted(saved_s for saved_s in targets_s if not math.isnan(saved_s))
+        targets_s: dict[Hashable, list[float]] = defaultdict(list)
+        for target in targets:
+            if target.saved:
+                insort(targets_s[_conditions(target)], target.saved_s)
         runs: dict[Hashable, list[list[Spectrum]]] = {}
         usable = (white for white in whites if white.saved and not white.is_saturated)
         for white in sorted(usable, key=lambda white: white.saved_s):
-            alike = runs.setdefault(_conditions(white), [])
-            if not alike or not _are_replicates(alike[-1][-1].saved_s, white.saved_s, targets_s):
+            alike = runs.setdefault(conditions := _conditions(white), [])
+            if not alike or not _are_replicates(alike[-1][-1].saved_s, white.saved_s, targets_s[conditions]):
                 alike.append([])
             alike[-1].append(white)
         self._readings = {

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from photic.calibration.asd.bands import WETLAND_RANGE_NM
 from photic.dsp.resample import apply_matrix
@@ -95,15 +96,19 @@ def classify(
 ) -> Outcome:
     """Label each spectrum of a table, or of ASD files. One that is saturated, or has holes, gets no label."""
     classifier = model if isinstance(model, SpeciesClassifier) else load_species(model)
-    survey = load_survey(inputs)
+
+    def features_of(block: Library) -> np.ndarray:
+        try:
+            return classifier.features(block.wavelengths_nm, block.spectra)
+        except PhoticError as error:
+            raise PhoticError(f"{block.source} does not suit the model: {error}") from None
+
+    survey = load_survey(inputs, resample=features_of)
     library, destinations = survey.library, Destinations(output, None, [*survey.files, model])
     classifier.check_use(simulated=library.simulated)
-    try:
-        labels, probabilities, is_unfamiliar = classifier.classify(
-            library.wavelengths_nm, library.spectra, is_spoilt=survey.is_saturated()
-        )
-    except PhoticError as error:
-        raise PhoticError(f"{library.source} does not suit the model: {error}") from None
+    features = np.where(survey.is_saturated()[:, None], np.nan, library.spectra)
+    with threadpool_limits(1):  # Over such small products, BLAS's threads only wait for each other.
+        labels, probabilities, is_unfamiliar = classifier.classify_features(features)
     columns = {
         Column("id", "str"): library.names,
         **{Column(name, "str"): library.labels[name] for name in LABEL_NAMES if name in library.labels},

@@ -1,16 +1,17 @@
 """A labelled library of reflectance, made ready for band selection and classification."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from photic.calibration.asd.bands import BandSet, parse_bands
+from photic.dsp.resample import even_positions
 from photic.errors import PhoticError, UsageError
 from photic.formats.asd.files import find_files, holds_spectra, is_copy
 from photic.formats.asd.labels import read_labels
-from photic.formats.asd.library import Library, library_from_table, read_library
+from photic.formats.asd.library import Library, library_from_table, scan_library
 from photic.formats.paths import Paths, as_paths
 from photic.instruments.asd.process import process
 from photic.models.band_selection import held_out_predictions, patch_folds
@@ -20,7 +21,7 @@ from photic.threads import map_on_cores
 
 FOLDS = 5
 _MOST_FRACTION, _MOST_PERCENT = 1.5, 150
-_LEVEL_ROWS = 1000
+_LEVEL_BANDS = 50
 _BRIGHT_SHARE = 0.25  # The scale is judged by more than this share of the values.
 _THREADED_SIZE = 50_000  # Over smaller arrays, threads only fight for the interpreter.
 
@@ -97,37 +98,52 @@ def within(wavelengths_nm: np.ndarray, range_nm: tuple[float, float]) -> np.ndar
     return (wavelengths_nm >= range_nm[0]) & (wavelengths_nm <= range_nm[1])
 
 
-def load_survey(inputs: Paths | Library, labels: str | Path | None = None) -> Survey:
-    """From one table, or from ASD files and folders, which are processed with the defaults."""
+def load_survey(
+    inputs: Paths | Library,
+    labels: str | Path | None = None,
+    resample: Callable[[Library], np.ndarray] = lambda block: block.spectra,
+) -> Survey:
+    """From one table, or from ASD files and folders, which are processed with the defaults.
+
+    Of each block of spectra only what `resample` gives is held, so a table may be of any length.
+    """
+
+    def work(block: Library) -> tuple[np.ndarray, np.ndarray]:
+        return resample(block), _levels(block)
+
     paths, label_files = [] if isinstance(inputs, Library) else as_paths(inputs), as_paths(labels or ())
     if isinstance(inputs, Library):
-        library = inputs
+        library, blocks = inputs, [work(inputs)]
     elif len(paths) == 1 and not paths[0].is_dir() and not holds_spectra(paths[0]):
-        library = read_library(paths[0], "reflectance")
+        library, blocks = scan_library(paths[0], "reflectance", work)
     else:
         outcome = process(files := find_files(paths), labels=labels)
         library = library_from_table(outcome.table, "reflectance", str(paths[0]))
+        library = replace(library, spectra=resample(library))
         return Survey(library, files + label_files, outcome.failures, outcome.notes)
     if labels:
         library = replace(library, labels=library.labels | read_labels(Path(labels), list(library.names)))
-    return _as_fractions(Survey(library, paths + label_files))
+    parts, levels = zip(*blocks, strict=True)
+    spectra, notes = np.vstack(parts) if len(parts) > 1 else parts[0], []
+    if _is_percent(np.concatenate(levels), library.source):
+        spectra, notes = spectra / 100, ["The reflectance is in percent, and was divided by 100."]
+    return Survey(replace(library, spectra=spectra), paths + label_files, notes=notes)
 
 
-def _as_fractions(survey: Survey) -> Survey:
-    library = survey.library
+def _levels(library: Library) -> np.ndarray:
+    """Each row's values at a few wavelengths."""
     quiet = within(library.wavelengths_nm, (400, 1300))  # Clear of the water-vapour bands, which hold noise.
-    sample = library.spectra[:: len(library.spectra) // _LEVEL_ROWS + 1]
-    values = sample[:, quiet] if quiet.any() else sample
-    bright = _BRIGHT_SHARE * np.count_nonzero(np.isfinite(values))
-    if np.count_nonzero(values > _MOST_PERCENT) > bright:
-        level = np.median(values[values > _MOST_PERCENT])
+    bands = np.flatnonzero(quiet) if quiet.any() else np.arange(len(quiet))
+    return library.spectra[:, bands[even_positions(len(bands), _LEVEL_BANDS)]]
+
+
+def _is_percent(levels: np.ndarray, source: str) -> bool:
+    bright = _BRIGHT_SHARE * np.count_nonzero(np.isfinite(levels))
+    if len(too_high := levels[levels > _MOST_PERCENT]) > bright:
         raise PhoticError(
-            f"{library.source} holds values near {level:.0f}: not reflectance, even in percent."
+            f"{source} holds values near {np.median(too_high):.0f}: not reflectance, even in percent."
         )
-    if np.count_nonzero(values > _MOST_FRACTION) > bright:
-        survey.library = replace(library, spectra=library.spectra / 100)
-        survey.notes.append("The reflectance is in percent, and was divided by 100.")
-    return survey
+    return bool(np.count_nonzero(levels > _MOST_FRACTION) > bright)
 
 
 @dataclass(frozen=True)

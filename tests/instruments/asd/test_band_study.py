@@ -7,6 +7,7 @@ import pytest
 
 from photic.asd import Library, classify, load_species, process, study_bands, train
 from photic.errors import PhoticError
+from photic.formats import table_blocks
 from photic.formats.asd.library import read_library
 from photic.models.band_selection import PAPER_METHODS
 from photic.simulators.asd import scene
@@ -123,6 +124,41 @@ def test_a_model_trained_in_percent_classifies_files_and_tables_alike(photic, re
         table = classify(source, model=model).table
         assert table["label"][[0, 1, 2, 4]].tolist() == [*from_table["label"][[0, 70, 148]], ""]
         assert table["unfamiliar"].tolist() == [0, 0, 0, 1, 1]
+
+
+def test_a_table_in_blocks_is_named_spelt_and_scaled_as_a_whole(tmp_path, monkeypatch):
+    library = wetland_library()
+    classifier, species = train(library, repeats=1).classifier, library.labels["species"][::5]
+    percent, is_late = 100 * library.spectra[::5, :700], np.arange(len(species)) >= len(species) // 2
+    percent[: len(species) // 3] /= 100  # So dark that these rows alone would pass for fractions.
+    files, spelt = np.where(is_late, "late", ""), np.where(is_late, "marsh", "Marsh")
+    header = ["file", "id", "site", "simulated", *library.wavelengths_nm[:700]]
+    rows = [[files[row], "x", spelt[row], int(is_late[row]), *percent[row]] for row in range(len(species))]
+    (path := tmp_path / "t.csv").write_text(
+        "".join(",".join(map(str, row)) + "\n" for row in [header, *rows])
+    )
+    monkeypatch.setattr(table_blocks, "BLOCK_BYTES", 1000)
+    assert len(list(table_blocks.read_blocks(path, has_header=True))) > 5
+    table = classify(path, model=classifier).table
+    labels, probabilities, _ = classifier.classify(library.wavelengths_nm[:700], percent / 100)
+    assert (table["id"].tolist(), table["label"].tolist()) == (files.tolist(), labels.tolist())
+    assert set(table["site"]) == {"Marsh"}
+    np.testing.assert_allclose(table["probability"], probabilities)
+
+
+def test_noise_where_there_is_no_light_is_no_fill_value(tmp_path):
+    (path := tmp_path / "t.csv").write_text("1850,1860,1870,1880\n-35094.2,-9999,-1.23e34,-1200\n")
+    assert np.isnan(read_library(path, "reflectance").spectra).tolist() == [[False, True, True, False]]
+
+
+def test_a_table_of_labels_applies_to_a_library_in_memory(tmp_path):
+    library = wetland_library()
+    named = replace(library, names=np.char.add("leaf", np.arange(len(library.names)).astype(str)), labels={})
+    rows = "".join(
+        f"{name},{kind}\n" for name, kind in zip(named.names, library.labels["species"], strict=True)
+    )
+    (path := tmp_path / "labels.csv").write_text(f"spectrum,species\n{rows}")
+    assert set(train(named, labels=path, repeats=1).classifier.classes) == set(library.labels["species"])
 
 
 def test_a_simulated_model_is_refused_for_real_spectra(tmp_path):

@@ -161,6 +161,17 @@ def test_whites_that_alternate_quickly_with_targets_each_serve_their_own_neighbo
     np.testing.assert_allclose(process(tmp_path, white="white*").table["reflectance"], 0.5)
 
 
+def test_targets_of_other_settings_do_not_part_a_whites_replicates(tmp_path):
+    def save_at(second, name, level, **options):
+        save(tmp_path / f"{name}{second:05}.asd", level, saved=NOON + timedelta(seconds=second), **options)
+
+    save_at(0, "white", flat(9000))
+    save_at(2, "other", flat(1, 751), first_nm=325)
+    save_at(4, "white", flat(11_000))
+    save_at(9, "leaf", flat(5000))
+    np.testing.assert_allclose(process(tmp_path, white="white*").table["reflectance"], 0.5)
+
+
 def test_a_campaign_tells_each_inputs_notes(photic, tmp_path):
     save(tmp_path / "day1" / "a.asd", flat(1), flat(2), alarms=1)
     ran = photic("asd", "process", tmp_path / "day1", "-o", tmp_path / "{name}.h5")

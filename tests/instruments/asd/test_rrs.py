@@ -6,6 +6,7 @@ import pytest
 
 from photic.asd import indices, read_spectrum, rrs
 from photic.errors import PhoticError
+from photic.formats import table_blocks
 from photic.formats.asd.library import read_library
 from tests.formats.asd.writer import flat, save
 
@@ -114,3 +115,15 @@ def test_indices_keep_the_simulated_mark_and_take_a_fill_value_for_no_value(tmp_
     assert (
         table.flagged("no_phycocyanin").tolist() == np.isnan(table["phycocyanin"]).tolist() == [False, True]
     )
+
+
+def test_indices_of_a_table_in_blocks_are_numbered_and_flagged_throughout(tmp_path, monkeypatch):
+    edges = np.linspace(0.005, 0.03, 2000)
+    rows = "".join(f"{row % 2 * 2},0.01,0.01,{edge},0.001\n" for row, edge in enumerate(edges))
+    (path := tmp_path / "rrs.csv").write_text(f"flags,rrs_600,rrs_665,rrs_708,rrs_779\n{rows}")
+    monkeypatch.setattr(table_blocks, "BLOCK_BYTES", 1000)
+    assert len(list(table_blocks.read_blocks(path))) > 3
+    table = indices(path).table
+    assert table["id"].tolist() == [str(row + 1) for row in range(2000)]
+    assert table.flagged("cooler_alarm").tolist() == [False, True] * 1000
+    np.testing.assert_allclose(table["ndci"], (edges - 0.01) / (edges + 0.01), atol=1e-12)
