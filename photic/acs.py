@@ -18,8 +18,9 @@ if TYPE_CHECKING:
     from photic.instruments.acs.report import Report
     from photic.pipelines.acs.blanks import BlankLimits
     from photic.simulators.acs.cruise import write_example
+else:
+    __getattr__, __dir__ = lazy_names(__name__, __file__)
 
-__getattr__, __dir__ = lazy_names(__name__, __file__)
 __all__ = [
     "PRODUCTS",
     "BlankLimits",

@@ -17,8 +17,9 @@ if TYPE_CHECKING:
     from photic.models.grain_size.samples import Samples, folk_and_ward
     from photic.models.grain_size.training import TrainingOptions, fit_model
     from photic.pipelines.specim.scan import Scan, ScanOptions, open_scan
+else:
+    __getattr__, __dir__ = lazy_names(__name__, __file__)
 
-__getattr__, __dir__ = lazy_names(__name__, __file__)
 __all__ = [
     "CoreModel",
     "Cube",

@@ -35,7 +35,6 @@ class Signal:
     frames: int
     """For text, an estimate."""
     is_counts: bool
-    is_text: bool = False
     """Text has no type, so only its samples show the converter's step."""
     rate_hz: float | None = None
     """If the file states it."""
@@ -244,7 +243,7 @@ def _open_text(path: Path, wanted: Sequence[str], usual: Sequence[str]) -> Signa
     frames = round(len(first) * max(1, path.stat().st_size / BLOCK_BYTES))
     is_counts = bool(start.any() and np.all(start == np.rint(start)))
     blocks = _in_blocks([pieces], len(chosen), np.float32)
-    return Signal(str(path), blocks, chosen, frames, is_counts, is_text=True)
+    return Signal(str(path), blocks, chosen, frames, is_counts)
 
 
 def _samples_of(table: "TextTable", names: Sequence[str]) -> np.ndarray:

@@ -57,6 +57,8 @@ class Digitiser(ABC):
     clip_low: int = -32768
     clip_high: int = 32767
     """A count at or beyond either limit is clipped."""
+    count_step: int = 1
+    """Between two neighbouring codes."""
 
     position: int = 0
     """The number of the next frame, counted from opening, lost frames included. It never wraps."""

@@ -44,7 +44,8 @@ class ScpiCard(Digitiser):
         self.volts_per_count = np.full(CHANNEL_COUNT, settings.range_v / (32768 if is_bipolar else 65536))
         self.offset_v = np.full(CHANNEL_COUNT, 0 if is_bipolar else settings.range_v / 2, float)
         # Twelve bits come left-aligned, above four that mean nothing.
-        self._mask = ~0xF if _TWELVE_BIT_MODEL in self.identity else ~0
+        self.count_step = 16 if _TWELVE_BIT_MODEL in self.identity else 1
+        self._mask = -self.count_step
         self.clip_high &= self._mask
 
     def _configure(self, settings: ScpiCardSettings) -> None:

@@ -18,7 +18,7 @@ _QUIET_RECORD_S = 0.25  # Without pulses, this much signal shares one record.
 def card_wiring(card: Digitiser, settings: PfsaSettings) -> Wiring:
     polarity = stated_polarity(settings.detection) or load_calibration(settings.calibration).polarity
     scaling = (card.volts_per_count, card.offset_v, card.skew_samples)
-    return Wiring(card.rate_hz, *scaling, card.clip_low, card.clip_high, polarity)
+    return Wiring(card.rate_hz, *scaling, card.clip_low, card.clip_high, polarity, card.count_step)
 
 
 class Acquisition:

@@ -28,7 +28,13 @@ from photic.pipelines.pfsa.detection import (
 )
 from photic.pipelines.pfsa.frames import checked_frames, is_ready
 from photic.pipelines.pfsa.measurer import accept_model, measure, particle_columns, provenance
-from photic.pipelines.pfsa.survey import INT16_RAIL, find_polarity, find_rail, find_resolution
+from photic.pipelines.pfsa.survey import (
+    INT16_RAIL,
+    find_count_step,
+    find_polarity,
+    find_rail,
+    find_resolution,
+)
 from photic.pipelines.pfsa.tally import Tally
 from photic.progress import Progress, no_progress
 from photic.threads import core_count, map_on_threads, one_ahead
@@ -97,7 +103,7 @@ class ParticleFinder:
             raise PhoticError(f"{signal.source} holds no samples.")
         self._blocks = _after([first], self._blocks)
         self._has_int16_rails = first.dtype == np.int16
-        resolution = 1.0 if signal.is_counts and not signal.is_text else find_resolution(first)
+        resolution = find_count_step(first) if signal.is_counts else find_resolution(first)
         # A bare matrix may be of either sign, so only a measured one overrules the samples.
         is_measured = bool(calibration and (calibration.measurements or calibration.simulated))
         self.polarity, self.is_polarity_doubtful = self._settle_polarity(

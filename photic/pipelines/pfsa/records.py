@@ -4,6 +4,7 @@ These layouts are stored. A new layout needs a new kind of record.
 """
 
 import functools
+import math
 import struct
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -21,7 +22,7 @@ from photic.pipelines.pfsa.detection import Wiring
 SOURCE = "digitiser"
 WINDOWS, SAMPLES = "windows", "samples"
 
-_WIRING = struct.Struct("<d15f3h6x")
+_WIRING = struct.Struct("<d15f4h4x")
 _STAMP = struct.Struct("<qq")
 _SIZES = struct.Struct("<III4x")
 _BODY = _WIRING.size + _STAMP.size
@@ -49,20 +50,20 @@ class Timeline(NamedTuple):
 
 def encode_wiring(wiring: Wiring) -> bytes:
     scaling = (*wiring.volts_per_count, *wiring.offset_v, *wiring.skew_samples)
-    return _WIRING.pack(
-        wiring.rate_hz, *scaling, int(wiring.clip_low), int(wiring.clip_high), wiring.polarity
-    )
+    limits, unused_bits = (int(wiring.clip_low), int(wiring.clip_high)), int(math.log2(wiring.resolution))
+    return _WIRING.pack(wiring.rate_hz, *scaling, *limits, wiring.polarity, unused_bits)
 
 
 @functools.lru_cache(maxsize=4)
 def decode_wiring(encoded: bytes) -> Wiring:
-    rate_hz, *scaling, clip_low, clip_high, polarity = _WIRING.unpack(encoded)
+    rate_hz, *scaling, clip_low, clip_high, polarity, unused_bits = _WIRING.unpack(encoded)
     volts_per_count, offset_v, skew_samples = np.reshape(scaling, (3, CHANNEL_COUNT))
-    if not (
-        0 < rate_hz < 1e12 and np.isfinite(scaling).all() and max(abs(skew_samples)) <= 1 == abs(polarity)
-    ):
+    has_scale = np.isfinite(scaling).all() and 0 <= unused_bits < 16
+    if not (0 < rate_hz < 1e12 and has_scale and max(abs(skew_samples)) <= 1 and abs(polarity) == 1):
         raise PhoticError("A digitiser record has an impossible rate, scaling or polarity.")
-    return Wiring(rate_hz, volts_per_count, offset_v, skew_samples, clip_low, clip_high, polarity)
+    return Wiring(
+        rate_hz, volts_per_count, offset_v, skew_samples, clip_low, clip_high, polarity, 1 << unused_bits
+    )
 
 
 def decode_head(record: Record) -> tuple[bytes, Timeline]:

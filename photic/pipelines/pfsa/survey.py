@@ -3,6 +3,8 @@
 import numpy as np
 
 INT16_RAIL = 32752  # The top code of a left-aligned 12-bit card, and within 0.05 % of a 16-bit card's.
+_COARSEST_STEP = 16
+_LEAST_FLICKERS = 3
 _PIECE_FRAMES = 1 << 14
 _RAIL_TOLERANCE = 1e-3  # Each channel of a calibrated card clips at a slightly different voltage.
 
@@ -27,12 +29,27 @@ def find_polarity(block: np.ndarray, resolution: float) -> int | None:
     return 1 if up > down else -1
 
 
+def find_count_step(block: np.ndarray) -> float:
+    """16 for a 12-bit card, whose counts come left-aligned in 16 bits."""
+    counts = block if block.dtype == np.int16 else block.astype(np.int64)
+    for start in range(0, len(counts), _PIECE_FRAMES):
+        if changing_bits := int(
+            np.bitwise_or.reduce(counts[start : start + _PIECE_FRAMES] ^ counts[0], None)
+        ):
+            return min(changing_bits & -changing_bits, _COARSEST_STEP)
+    return 1
+
+
 def find_resolution(block: np.ndarray) -> float:
     """The step of the converter that made these floating-point samples, or else their rounding error."""
     largest = max(float(block.max()), -float(block.min()), 1e-12)
-    steps = np.abs(np.diff(block[:_PIECE_FRAMES], axis=0))
-    step = float(steps[steps > 0].min()) if steps.any() else 0.0
-    return max(min(step, largest / 256), largest / 2**20)
+    changes = np.diff(block[:_PIECE_FRAMES], axis=0)
+    step = float(np.abs(changes[changes != 0]).min()) if changes.any() else 0.0
+    # A quiet converter flickers by one step and back. Otherwise a large step is a pulse without noise.
+    flickers = (np.abs(changes[1:]) < 1.5 * step) & (changes[1:] == -changes[:-1]) & (changes[1:] != 0)
+    if np.count_nonzero(flickers) < _LEAST_FLICKERS:
+        step = min(step, largest / 256)
+    return max(step, largest / 2**20)
 
 
 def find_rail(block: np.ndarray, polarity: int, known: float) -> float:

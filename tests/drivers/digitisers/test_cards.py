@@ -90,7 +90,7 @@ def test_counts_scale_to_the_volts_at_the_inputs(driver, settings):
 def test_a_twelve_bit_card_loses_its_low_bits_and_clips_lower():
     with serve("scpi", card={"model": "U2331A"}) as served, open_digitiser(served.settings) as card:
         np.testing.assert_array_equal(read_frames(card, 500), COUNTS[:500] // 16 * 16)
-        assert card.clip_high == 32752
+        assert (card.clip_high, card.count_step) == (32752, 16)
 
 
 def test_channels_keep_their_roles_when_the_card_sorts_its_scan():

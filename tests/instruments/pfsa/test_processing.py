@@ -162,6 +162,14 @@ def test_a_twelve_bit_cards_steps_in_a_text_file_are_no_particles(process, tmp_p
     assert len(process(tmp_path / "in.csv")) == 1
 
 
+@pytest.mark.parametrize(("step", "dtype"), [(16, np.int16), (16, np.int32), (10 / 2048, np.float32)])
+def test_a_quiet_twelve_bit_cards_flicker_is_no_particle(step, dtype):
+    flicker = np.random.default_rng(0).random((200_000, 5)) < 0.002
+    pulse = np.rint(40 * np.exp(-((np.arange(200_000) - 60_000) ** 2) / 200))
+    found = find_particles(((flicker + pulse[:, None]) * step).astype(dtype), RATE_HZ, MATRIX)
+    assert len(found.particles) == 1 and abs(found.particles["start_sample"][0] - 60_000) < 50
+
+
 def test_a_model_of_volts_says_how_to_use_it_on_counts():
     features = np.random.default_rng(0).normal(size=(200, len(FEATURE_NAMES)))
     model = fit_classifier(features, ["a", "b"] * 100, FEATURE_NAMES, conditions={"units": "V"}, max_epochs=1)

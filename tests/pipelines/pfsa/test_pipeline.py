@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -6,7 +8,7 @@ from photic.calibration.beads import Counting, fit_beads
 from photic.dsp.pulse_names import FEATURE_NAMES
 from photic.errors import PhoticError
 from photic.formats.record import CONNECTED, GAP, PHASE, STATION, STOP, Record
-from photic.instruments.pfsa.acquisition import Acquisition
+from photic.instruments.pfsa.acquisition import Acquisition, card_wiring
 from photic.instruments.pfsa.instrument import Pfsa
 from photic.models.particles.training import fit_classifier
 from photic.pipelines.pfsa import records
@@ -299,3 +301,14 @@ def test_only_keeping_every_sample_lets_replay_change_the_trigger(tmp_path, file
     assert len(rig.play(signal).stop().rows("particles")) == 2 == find(signal).pulses - 1
     assert "detection" not in Pfsa(PfsaSettings(**stricter)).acquisition_keys()
     assert "detection" in Pfsa(PfsaSettings(**stricter | {"keep_every_sample": False})).acquisition_keys()
+
+
+@pytest.mark.parametrize("keeps_every_sample", [False, True])
+def test_a_quiet_twelve_bit_cards_flicker_is_no_particle(tmp_path, files, keeps_every_sample):
+    rig = Rig(tmp_path, files, keep_every_sample=keeps_every_sample)
+    settings, card = PfsaSettings(**rig.settings), SimpleNamespace(**vars(WIRING), count_step=16)
+    rig.acquisition = Acquisition(rig, card_wiring(card, settings), settings)
+    flicker = np.random.default_rng(0).random((200_000, 5)) < 0.002
+    pulse = np.rint(40 * np.exp(-((np.arange(200_000) - 60_000) ** 2) / 200))
+    rig.play((16 * (flicker + pulse[:, None])).astype(np.int16)).stop()
+    assert len(rig.rows("particles")) == 1
