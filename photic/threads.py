@@ -23,7 +23,9 @@ _SHARER = "core"
 
 def core_count() -> int:
     """The cores that this process may use: a SLURM job, or a campaign's worker, has only some."""
-    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    allowed = os.cpu_count() or 1
+    if sys.platform == "linux":
+        allowed = len(os.sched_getaffinity(0))
     asked = os.environ.get(THREADS_VARIABLE) or str(allowed)
     if not asked.isdecimal() or int(asked) < 1:
         raise UsageError(f"{THREADS_VARIABLE} is '{asked}', but must be a whole number above 0.")

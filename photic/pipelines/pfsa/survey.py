@@ -4,6 +4,7 @@ import numpy as np
 
 INT16_RAIL = 32752  # The top code of a left-aligned 12-bit card, and within 0.05 % of a 16-bit card's.
 _COARSEST_STEP = 16
+_GLANCE_FRAMES = 256
 _LEAST_FLICKERS = 3
 _PIECE_FRAMES = 1 << 14
 _RAIL_TOLERANCE = 1e-3  # Each channel of a calibrated card clips at a slightly different voltage.
@@ -31,13 +32,12 @@ def find_polarity(block: np.ndarray, resolution: float) -> int | None:
 
 def find_count_step(block: np.ndarray) -> float:
     """16 for a 12-bit card, whose counts come left-aligned in 16 bits."""
-    counts = block if block.dtype == np.int16 else block.astype(np.int64)
-    for start in range(0, len(counts), _PIECE_FRAMES):
-        if changing_bits := int(
-            np.bitwise_or.reduce(counts[start : start + _PIECE_FRAMES] ^ counts[0], None)
-        ):
-            return min(changing_bits & -changing_bits, _COARSEST_STEP)
-    return 1
+    for frames in (_GLANCE_FRAMES, len(block)):  # Most cards show a step of 1 at once.
+        counts = block[:frames].astype(np.int16 if block.dtype == np.int16 else np.int64, copy=False)
+        changing_bits = int(np.bitwise_or.reduce(counts ^ counts[0], None))
+        if changing_bits & 1:
+            break
+    return min(changing_bits & -changing_bits, _COARSEST_STEP) or 1
 
 
 def find_resolution(block: np.ndarray) -> float:
