@@ -30,7 +30,7 @@ def demo(
     """Run a simulated station, through the real drivers."""
     from photic.cli.live_view import live_view
 
-    note("Starting the simulators. The first run compiles and trains, which takes a minute or so.")
+    note("Starting the simulators. The first run compiles and trains, which takes up to a minute.")
     with photic.demo_station(only or (), data, publish=publish, dashboard=dashboard) as (config, _):
         with live_view() as attend:
             photic.run_station(config, duration_s=duration, attend=attend)

@@ -15,6 +15,8 @@ from photic.daemon.addresses import DEFAULT_DASHBOARD, DEFAULT_PUBLISH, split_ad
 from photic.daemon.channel import Child, connect_to_parent
 from photic.errors import PhoticError, UsageError, describe
 from photic.formats.atomic import write_atomically
+from photic.instruments.kinds import load_kind
+from photic.settings import validate
 from photic.simulators.demo import BENCHES, check_kind, open_bench
 from photic.simulators.serving import Fault
 
@@ -54,6 +56,13 @@ def _free_or_any(address: str) -> str:
     return address
 
 
+def _compile_kernels(bench: RemoteBench, data: Path) -> None:
+    """Its worker then finds them in the cache."""
+    kind = load_kind(bench.kind)
+    own = {key: value for key, value in bench.settings.items() if key in kind.settings_type.model_fields}
+    kind(validate(kind.settings_type, own, where=bench.kind, base=data)).warm_up()
+
+
 @contextmanager
 def demo_station(
     kinds: Sequence[str] = (),
@@ -74,8 +83,11 @@ def demo_station(
         for kind in kinds:
             benches[kind] = RemoteBench(kind, data / "simulators" / kind)
             stack.callback(benches[kind].close)
-        for bench in benches.values():
+        slowest, *others = benches.values()  # On a new install, the PFSA's simulator first trains a model.
+        for bench in others:
             bench.wait_until_ready()
+            _compile_kernels(bench, data)
+        slowest.wait_until_ready()
         content = {
             "name": "Photic demo",
             "data": ".",
