@@ -37,9 +37,12 @@ def test_the_demo_publishes_size_class_profiles(tmp_path):
         assert sizes["depth"][np.nanargmax(sizes["micro"])] == pytest.approx(13, abs=2)
         assert station.instrument("acs")["losses"].get("damaged_packet", 0) <= 1
     profiles = stored(station.data, "acs.profiles")
-    # The stop cuts the next cast short, perhaps after the last fix. Those bins must say so.
+    # The meter may speak before the first fix, and after the last. Those bins must say so.
+    spectra = stored(station.data, "acs.spectra")
+    is_after_fix = profiles["time"] >= spectra["time"][np.isfinite(spectra["latitude"])][0]
     has_position = np.isfinite(profiles["latitude"])
-    assert has_position[profiles["cast"] == sizes["cast"][0]].all()
+    in_cast = has_position[(profiles["cast"] == sizes["cast"][0]) & is_after_fix]
+    assert in_cast.all() and len(in_cast) > 20
     assert (has_position | profiles.flagged("no_position")).all()
     photic.export(station.data, "acs.profiles", tmp_path / "casts.sb")
     assert read_seabass(tmp_path / "casts.sb").spectra("agp")[1].max() == pytest.approx(profiles["a"].max())

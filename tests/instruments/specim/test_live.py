@@ -252,17 +252,20 @@ def test_aravis_fake_camera_scans_once_its_lens_is_capped_for_the_dark(tmp_path,
     }
     camera |= {"wavelengths": str(tmp_path / "a.wls"), "mm_per_line": 0.5, "mask_sigmas": 100}
     settings = {"reference_lines": 3, "cameras": {"fx": camera}}
+    start = AravisCamera.start
+
+    def start_lit(self, frames):  # Its gain stands in for the cap and the lamps.
+        self._call("set_integer", "GainRaw", dark_gain if running.phases[-1] == "dark" else other_gain)
+        start(self, frames)
+
+    monkeypatch.setattr(AravisCamera, "start", start_lit)
     with Scanner(tmp_path, settings) as running:
+        # Capped at the wrong time. Equal gains would not do: its picture drifts, and can pass for light.
+        dark_gain, other_gain = 10, 0
         with pytest.raises(PhoticError, match="hardly brighter than the dark"):
-            running.send("scan", pause_s=0)
+            running.send("scan", pause_s=0, length_mm=5)
         assert running.phases[0] == "cap the lens of fx"
-        start = AravisCamera.start
-
-        def start_lit(self, frames):  # Its gain stands in for the cap and the lamps.
-            self._call("set_integer", "GainRaw", int(running.phases[-1] != "dark"))
-            start(self, frames)
-
-        monkeypatch.setattr(AravisCamera, "start", start_lit)
+        dark_gain, other_gain = 0, 1
         outcome = running.send("scan", pause_s=0, length_mm=5)
     capture = running.folder / "scans/0002-core/core_fx/capture"
     dark, white, counts = (load(capture / f"{part}core_fx.hdr") for part in ("DARKREF_", "WHITEREF_", ""))
