@@ -54,8 +54,7 @@ app.add_typer(asd.app, name="asd")
 
 
 def main(arguments: list[str] | None = None) -> None:
-    # Libraries load a million objects that live to the end. Searching them for garbage, while they load
-    # and again at exit, would take a quarter of a short command's time.
+    # Libraries' objects live to the end, so searching them for garbage, at load and at exit, is wasted.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # On Windows, a pipe's code page lacks most alphabets.
