@@ -1,6 +1,7 @@
 """Errors meant for people: one or two lines that name the file, the place and the remedy."""
 
 import importlib
+from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, get_args
 
@@ -29,6 +30,11 @@ def check_choice(name: str, value: object, choices: Any) -> None:
     known = get_args(choices) or tuple(choices)
     if value not in known:
         raise UsageError(f"{name} must be one of {', '.join(known)}, not '{value}'.")
+
+
+def first_few(names: Sequence[str], most: int = 12) -> str:
+    """For a message, which must stay short."""
+    return ", ".join(names[:most]) + ", ..." * (len(names) > most)
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import numpy as np
 
 from photic.dsp.pulse_names import CHANNEL_COUNT
-from photic.errors import PhoticError, UsageError
+from photic.errors import PhoticError, UsageError, first_few
 from photic.formats.names import name_key
 from photic.threads import one_ahead
 
@@ -74,7 +74,7 @@ def _numbered(count: int) -> list[str]:
 
 def _choose(names: Sequence[str], wanted: Sequence[str], usual: Sequence[str], path: Path) -> list[int]:
     """Positions in `names`."""
-    shown = ", ".join(names[:16]) + (", ..." if len(names) > 16 else "")
+    shown = first_few(names, 16)
     if wanted:
         return [_find(names, name, f"{path} has the channels {shown}") for name in wanted]
     bare = [name_key(_UNIT.sub("", name.rpartition("/")[2])) for name in names]

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import DTypeLike
 
-from photic.errors import PhoticError
+from photic.errors import PhoticError, first_few
 from photic.formats import spellings
 from photic.formats.csv_output import FORMULA_START
 from photic.formats.names import name_key
@@ -70,7 +70,7 @@ class TextTable:
 
     def require(self, *aliases: str) -> str:
         if (name := self.find(*aliases)) is None:
-            shown = ", ".join(self.names[:12]) + (", ..." if len(self.names) > 12 else "")
+            shown = first_few(self.names)
             raise PhoticError(f"{self.source} has no column '{aliases[0]}'. Its columns are: {shown}.")
         return name
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from photic.errors import PhoticError
+from photic.errors import PhoticError, first_few
 from photic.formats.simulated import SIMULATED
 from photic.formats.table import Column, Schema, Table
 from photic.instruments.pfsa.composition import Composition
@@ -77,7 +77,7 @@ def compare(
 
 
 def _listed(samples: Sequence[Composition]) -> str:
-    return ", ".join(sample.name for sample in samples[:12]) + ", ..." * (len(samples) > 12)
+    return first_few([sample.name for sample in samples])
 
 
 def _is_whole(amounts: Mapping[str, Amounts], algae: Sequence[str], path: Path, notes: list[str]) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from photic.calibration.beads import BeadCalibration, Counting
 from photic.dsp.pulse_names import TRIGGER_CONDITIONS
-from photic.errors import PhoticError
+from photic.errors import PhoticError, first_few
 from photic.formats.bundle import check_conditions
 from photic.formats.names import name_key
 from photic.formats.simulated import cells_say_simulated, declares_simulated
@@ -219,7 +219,7 @@ def _is_numeric(column: Column) -> bool:
 
 
 def _listed(names: Sequence[str]) -> str:
-    return ", ".join(f"'{name}'" for name in names[:8]) + ", ..." * (len(names) > 8) or "none"
+    return first_few([f"'{name}'" for name in names], 8) or "none"
 
 
 def join(pieces: Sequence[Particles]) -> Particles:
