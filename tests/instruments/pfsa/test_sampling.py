@@ -143,10 +143,20 @@ def test_losing_the_digitiser_stops_the_pump_and_saves_the_water(lab):
 
 
 def test_a_killed_worker_s_pump_is_stopped_by_the_next(lab):
-    worker = lab.station.instrument("pfsa")["pid"]
-    assert lab.interrupt_a_sample(lambda: os.kill(worker, signal.SIGKILL))
+    def status():
+        return lab.station.instrument("pfsa")
+
+    def kill_once_journalled():  # A kill takes what is not yet synced, which could be the sample's start.
+        wait_until(lambda: (status()["command"] or {}).get("phase") == "measure")
+        records = status()["records"]
+        wait_until(lambda: status()["synced_records"] > records + 1)
+        os.kill(status()["pid"], signal.SIGKILL)
+
+    run = status()["run"]
+    assert lab.interrupt_a_sample(kill_once_journalled)
     lab.station.wait_for_state()
-    assert lab.last_sample()["status"] == "failed"
+    sample = lab.last_sample()
+    assert (sample["status"], sample["run"]) == ("failed", run + 1)
 
 
 def test_stopping_the_station_stops_the_pump(lab):
