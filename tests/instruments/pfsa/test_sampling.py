@@ -155,6 +155,8 @@ def test_a_killed_worker_s_pump_is_stopped_by_the_next(lab):
     run = status()["run"]
     assert lab.interrupt_a_sample(kill_once_journalled)
     lab.station.wait_for_state()
+    records = status()["records"]  # The new run's first record closes the sample.
+    wait_until(lambda: status()["synced_records"] >= records)
     sample = lab.last_sample()
     assert (sample["status"], sample["run"]) == ("failed", run + 1)
 
